@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import triplegoal as tg
-from triplegoal.estimation import bayes, maximise, mml
+from triplegoal.estimation import maximise, mml, warmup
 
 simulate = tg.simulation.simulate
 
@@ -204,7 +204,7 @@ def test_a_person_without_answers_does_not_stretch_the_grid():
 
 
 @pytest.mark.parametrize("model", ["rasch", "2pl"])
-@pytest.mark.parametrize(("module", "method"), [(mml, "mml"), (bayes, "bayes")])
+@pytest.mark.parametrize(("module", "method"), [(mml, "mml"), (warmup, "bayes")])
 def test_the_sparse_hessian_equals_the_full_one(model, module, method, monkeypatch):
     checked = []
 

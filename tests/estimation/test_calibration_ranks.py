@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import triplegoal as tg
-from triplegoal.estimation import bayes, bayes_kernel
+from triplegoal.estimation import bayes_kernel, item_chain
 from triplegoal.population import mixture_moves
 from triplegoal.study.calibration import calibration_ranks, uniformity
 
@@ -63,7 +63,7 @@ def test_a_dropped_jacobian_is_caught(tmp_path, monkeypatch):
     }
     broken_copy(mixture_moves, in_moves, tmp_path, monkeypatch)
     monkeypatch.setattr(
-        bayes, "kernels", broken_copy(bayes_kernel, in_kernel, tmp_path, monkeypatch)
+        item_chain, "kernels", broken_copy(bayes_kernel, in_kernel, tmp_path, monkeypatch)
     )
     for model, population in FOUR:
         ranks = calibration_ranks(model, population, 250, n_persons=8)

@@ -6,7 +6,8 @@ import pytest
 import triplegoal as tg
 from triplegoal.core.grid import build_grid
 from triplegoal.estimation import bayes_kernel, mml
-from triplegoal.estimation.bayes import Problem, evaluate
+from triplegoal.estimation.item_chain import Problem, evaluate
+from triplegoal.estimation.warp import FUNNEL
 from triplegoal.measurement.builders import item_model
 from triplegoal.measurement.evidence import reduce_responses
 from triplegoal.population.mixture import MEAN, VARIANCE, Mixture
@@ -31,16 +32,17 @@ def test_posterior(name, pattern):
     rng = np.random.default_rng(1)
     data = tg.simulation.simulate(300, 9, "rsm" if name == "shared" else name, **pattern).responses
     model = item_model(shared_slopes(data) if name == "shared" else name, data)
-    layout = model.calibration(model.shift, guessing=np.full(9, 0.2))
-    reduction = reduce_responses(data, layout, model.slope_group)
+    reduction = reduce_responses(data, model.layout, model.slope_group)
     priors = tg.Priors(concentration=(20.0, 10.0))
     problem = Problem(model, data, reduction, priors)
     mixture = Mixture.start(priors.for_population(True, 300), 0.0, 1.0, rng)
     mixture.atoms[:, MEAN] = rng.normal(size=len(mixture.atoms))
     mixture.atoms[:, VARIANCE] = rng.uniform(0.3, 1, len(mixture.atoms))
-    items = problem.items()
-    items.parameters[bayes_kernel.PIVOT] = rng.normal(0, 0.3, len(model.shift))
-    target = problem.target(items, mixture, build_grid((-4, 4), (-9, 9), 0.3), dp=True)
+    warp = problem.plain_warp()
+    owned = np.flatnonzero(warp.owner < model.n_slopes)
+    warp.intercepts[: FUNNEL + 1, owned] = rng.uniform(0, 0.5, (FUNNEL + 1, len(owned)))
+    warp.guessing[:] = rng.uniform(0.1, 0.5, warp.guessing.shape)
+    target = problem.target(problem.items, warp, mixture, build_grid((-4, 4), (-9, 9), 0.3))
     x = np.zeros(len(model.shift) + model.n_slopes + 9 * model.guessing)
     bayes_kernel.standardise(target, x)
     assert_gradient(lambda x: evaluate(target, x), rng.normal(0, 0.3, len(x)))

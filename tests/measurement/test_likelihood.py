@@ -12,7 +12,7 @@ from triplegoal.core.grid import build_grid
 from triplegoal.estimation.scoring import Conditionals
 from triplegoal.measurement.curves import probabilities
 from triplegoal.measurement.evidence import INTERPOLATED, reduce_responses
-from triplegoal.measurement.likelihood import NO_TABLE, Curves, Persons, log_likelihood
+from triplegoal.measurement.likelihood import Curves, Persons, log_likelihood
 
 GRID = build_grid((-5, 5), (-12, 12), 0.12)
 BIMODAL = tg.Population(
@@ -30,7 +30,7 @@ def by_definition(items, data):
 def by_kernel(items, evidence):
     persons = Persons.allocate(evidence, len(GRID.nodes))
     persons.log_prior[0] = LOG_PRIOR
-    return log_likelihood(evidence, Curves.allocate(items, GRID.nodes), persons, NO_TABLE)
+    return log_likelihood(evidence, Curves.allocate(items, GRID.nodes), persons)
 
 
 @given(

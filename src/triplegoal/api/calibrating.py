@@ -15,8 +15,9 @@ from triplegoal.core.errors import InputError, NoEstimateError, quoted, warn
 from triplegoal.core.population import Population
 from triplegoal.data.responses import Responses, grouped
 from triplegoal.estimation.anchors import anchor_table, anchored_categories, resolve_anchors
-from triplegoal.estimation.bayes import Problem, fit_bayes
+from triplegoal.estimation.bayes import fit_bayes
 from triplegoal.estimation.chains import Sampling
+from triplegoal.estimation.item_chain import Problem
 from triplegoal.estimation.mml import fit_mml
 from triplegoal.estimation.priors import Priors
 from triplegoal.estimation.regression import Regression, check_predictors, marginal_population
@@ -121,14 +122,10 @@ def counted_persons(responses: Responses, weights: Floats | None) -> Responses:
     return responses.select_persons(np.flatnonzero(weights))
 
 
-def _layout(model: ItemModel) -> Calibration:
-    return model.calibration(model.shift, guessing=np.full(len(model.items), 0.2))
-
-
 def _bayes(responses: Responses, model: ItemModel, request: Request, seed: int) -> Calibrated:
     sampling = request.options.get("sampling", Sampling())
     priors = request.options.get("priors", Priors())
-    reduction = reduce_responses(responses, _layout(model), model.slope_group)
+    reduction = reduce_responses(responses, model.layout, model.slope_group)
     problem = Problem(model, responses, reduction, priors, sampling.refine)
     found = fit_bayes(problem, request.population == "dp", sampling, seed)
     summary = dict(found.summary)
@@ -172,7 +169,7 @@ def _mml(
         check_predictors(centred[counted])
         stratum = grouped(group, *predictors.to_numpy().T).of
     reduction = reduce_responses(
-        responses, _layout(model), model.slope_group, weights, group, stratum
+        responses, model.layout, model.slope_group, weights, group, stratum
     )
     found = fit_mml(
         model,

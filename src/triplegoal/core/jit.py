@@ -21,6 +21,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "no_cfunc_wrapper": True,
+    "_nrt": False,
 }
 _digests: dict[str, str] = {}
 
@@ -45,7 +46,11 @@ def _cache_root() -> Path:
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile a function that Python calls. It is cached on disk and releases the GIL."""
+    """Compile a function that Python calls. It is cached on disk and releases the GIL.
+
+    It allocates nothing, and so goes without reference counts, which would make every slice of
+    an array cost two atomic operations.
+    """
     previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = str(_cache_root() / _digest(function.__module__))  # type: ignore[attr-defined]
     try:
@@ -54,13 +59,30 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
         numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
 
 
+def managed_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` with reference counts, which it needs to allocate or to take a generator."""
+    return kernel(function, _nrt=True)
+
+
 def inner(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that only kernels call, and that allocates and returns no array.
 
-    Without reference counting and a Python wrapper it compiles in about half the time. It is
-    inlined, so a call costs nothing however many arrays it is given.
+    Without a Python wrapper it compiles sooner. It is inlined, so a call costs nothing however
+    many arrays it is given.
     """
     _digest(function.__module__)
-    return numba.extending.register_jitable(
-        _nrt=False, **_OPTIONS | {"forceinline": True} | options
-    )(function)
+    return numba.extending.register_jitable(**_OPTIONS | {"forceinline": True} | options)(function)
+
+
+def spliced(function: Callable[..., Any]) -> Any:
+    """A function that is compiled only as part of its caller. This suits one that calls large
+    kernels, which are optimised again in every function that is compiled above them."""
+    _digest(function.__module__)
+    return numba.njit(inline="always")(function)
+
+
+def primitive(function: Callable[..., Any]) -> Any:
+    """Register a function that takes the types of its arguments and writes LLVM code for them."""
+    _digest(function.__module__)
+    intrinsic: Any = numba.extending.intrinsic
+    return intrinsic(function)

@@ -1,40 +1,20 @@
 """Arithmetic for kernels, in forms that the compiler can vectorise.
 
 The library's `exp` and `log` are calls, which force a loop to handle one number at a time. Ours are
-plain arithmetic on the bits of a double, agree with them to about 1e-14, and run several times
-faster inside a loop.
+plain arithmetic on the bits of a double, and agree with them to about 1e-14. They take a number or
+a whole strip of them (see `lanes`).
 """
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
-
 from triplegoal.core.arrays import Floats
 from triplegoal.core.jit import inner
+from triplegoal.core.lanes import add_bits, bits_left, bits_right, if_below, mask_bits
 
 _LOG_2 = 0.6931471805599453
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
-
-
-_intrinsic: Any = intrinsic
-
-
-@_intrinsic
-def _bits(context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], ir.IntType(64))
-
-    return types.int64(types.float64), generate
-
-
-@_intrinsic
-def _double(context: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], ir.DoubleType())
-
-    return types.float64(types.int64), generate
+_ONE_BITS, _SQRT_HALF_BITS, _MANTISSA = 0x3FF0000000000000, 0x3FE6A09E667F3BCD, 2**52 - 1
+# Adding this to a number rounds it to an integer, which then sits in the low bits.
+_ROUNDER, _ROUNDER_BITS = 1.5 * 2**52, 0x4338000000000000
 
 
 def _in_order(function: Any) -> Any:
@@ -42,30 +22,32 @@ def _in_order(function: Any) -> Any:
 
 
 @_in_order
-def vexp(x: float) -> float:
+def vexp(x: Any) -> Any:
     """exp(x), with x held to [-300, 300] so that products never become subnormal and slow."""
-    x = -300.0 if x < -300.0 else x
-    x = 300.0 if x > 300.0 else x
-    # Adding 1.5 * 2**52 rounds to an integer, which then sits in the low bits.
-    shifted = x * (1 / _LOG_2) + 6755399441055744.0
-    r = x - (shifted - 6755399441055744.0) * _LOG_2
-    p = 1 / 362880 + r * (1 / 3628800 + r * (1 / 39916800))
-    p = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * p)))
-    p = 1.0 + r * (1.0 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * p))))
-    return p * _double((_bits(shifted) + 1023) << 52)
+    x = if_below(x, -300.0, -300.0, x)
+    x = if_below(300.0, x, 300.0, x)
+    shifted = x * (1 / _LOG_2) + (_ROUNDER + 1023)
+    r = x - (shifted - (_ROUNDER + 1023)) * _LOG_2
+    # The even and the odd terms are summed apart, so that neither waits for the other.
+    z = r * r
+    even = 1 + z * (1 / 2 + z * (1 / 24 + z * (1 / 720 + z * (1 / 40320 + z * (1 / 3628800)))))
+    odd = 1 / 120 + z * (1 / 5040 + z * (1 / 362880 + z * (1 / 39916800)))
+    return (even + r * (1 + z * (1 / 6 + z * odd))) * bits_left(shifted, 52)
 
 
 @_in_order
-def vlog(x: float) -> float:
+def vlog(x: Any) -> Any:
     """log(x) for a positive, normal x. An infinity or a NaN gives NaN."""
-    power = (_bits(x) - _SQRT_HALF_BITS) >> 52
-    mantissa = _double(_bits(x) - (power << 52))
-    s = (mantissa - 1.0) / (mantissa + 1.0)
+    # x is a power of two times a mantissa between the square roots of 1/2 and 2.
+    moved = add_bits(x, _ONE_BITS - _SQRT_HALF_BITS)
+    mantissa = add_bits(mask_bits(moved, _MANTISSA), _SQRT_HALF_BITS)
+    power = add_bits(bits_right(moved, 52), _ROUNDER_BITS) - (_ROUNDER + 1023)
+    s = (mantissa - 1) / (mantissa + 1)
     z = s * s
-    p = 2 / 11 + z * (2 / 13 + z * (2 / 15 + z * (2 / 17)))
-    p = 2.0 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9 + z * p))))
-    exponent = _double(power + 0x4338000000000000) - 6755399441055744.0
-    return exponent * _LOG_2 + s * p + (x - x)
+    w = z * z
+    even = 2 + w * (2 / 5 + w * (2 / 9 + w * (2 / 13 + w * (2 / 17))))
+    odd = 2 / 3 + w * (2 / 7 + w * (2 / 11 + w * (2 / 15)))
+    return s * (even + z * odd) + (power * _LOG_2 + (x - x))
 
 
 def _assuming_finite(function: Any) -> Any:

@@ -1,23 +1,23 @@
 """The posterior of the items together with the location and scale of G, and one chain's loop.
 
-The position ``x`` describes the items as a standardised trait sees them: intercepts, log slopes,
-and logits of guessing. Each intercept is taken at a *pivot*, the value of the trait at which the
-item is best measured, so these are nearly normal and nearly independent. Centring them gives the
+The natural position describes the items as a standardised trait sees them: intercepts, log slopes,
+and logits of guessing. The sampler reaches it through a `Warp`. Centring them gives the
 reported item parameters, and what the centring takes out is the mean and log SD of the *moving*
 components of G, those with enough weight to matter. So a Hamiltonian step moves G with the
 items, and the moves on the mixture have only its shape to explore.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from triplegoal.core.arrays import Floats, Ints
-from triplegoal.core.jit import inner, kernel
-from triplegoal.core.vector_math import vexp, vlog
-from triplegoal.estimation.hmc import VALUE, Walker, log_density, transition
+from triplegoal.core.jit import inner, kernel, managed_kernel, spliced
+from triplegoal.core.lanes import filled, strips, total
+from triplegoal.core.vector_math import dot, span, vexp, vlog
+from triplegoal.estimation.hmc import GRADIENT, VALUE, Walker, transition
+from triplegoal.estimation.warp import Warp, pull_back, rewarp, unwarp
 from triplegoal.measurement.evidence import Evidence
 from triplegoal.measurement.likelihood import (
     D_GUESSING,
@@ -42,9 +42,12 @@ from triplegoal.population.mixture import (
 )
 from triplegoal.population.mixture_moves import sweep
 
-SHIFT, CENTRE, PIVOT, XI, D_XI = range(5)
+SHIFT, CENTRE, XI, D_XI = range(4)
 SHARE, LAMBDA, D_LOG_LAMBDA = range(3)
-STILL, DENSITY, MASSES = range(3)
+STILL, DENSITY, REFERENCE, SCRATCH = range(4)
+LATEST, HELD = range(2)
+# G's least mass at a node, which keeps a likelihood in range when it is recovered from a posterior.
+LEAST_MASS = 1e-50
 
 
 class Items(NamedTuple):
@@ -72,9 +75,13 @@ class Target(NamedTuple):
 
     A component moves if its weight is at least ``least_moving[0]``. ``standard[k]`` is then its
     mean and variance on the standardised trait, and ``grid[STILL]`` is the mass of the others.
+    ``rows`` has the pools of persons, formed under ``grid[REFERENCE]``. ``likelihood`` has the
+    exact log-likelihood at the latest evaluation and at the state that the chain holds, and
+    ``held`` the natural position and gradient of that state. ``saved`` is room for a copy of G.
     """
 
     items: Items
+    warp: Warp
     evidence: Evidence
     curves: Curves
     persons: Persons
@@ -83,132 +90,192 @@ class Target(NamedTuple):
     least_moving: Floats
     standard: Floats
     grid: Floats
+    likelihood: Floats
+    saved: Floats
+    held: Floats
 
 
 @kernel
-def log_posterior(target: Target, x: Floats, gradient: Floats) -> float:
-    """The log posterior density of ``x``, given the shape of G, with its gradient."""
+def log_posterior(target: Target, y: Floats, gradient: Floats) -> float:
+    """The log posterior density of ``y``, given the shape of G, with its gradient."""
     items, curves, persons, mixture = target.items, target.curves, target.persons, target.mixture
     nodes, atoms, prior = curves.nodes, mixture.atoms, mixture.prior
-    location, log_scale = _decode(target, x)
-    density, masses = target.grid[DENSITY], target.grid[MASSES]
-    for q in range(len(nodes)):
-        density[q] = target.grid[STILL, q]
+    log_jacobian = unwarp(target.warp, y)
+    location, log_scale = _decode(target)
+    # A path that diverges can end where rounding error swamps the likelihood, and may flatter it.
+    if not dot(curves.cell[INTERCEPT], curves.cell[INTERCEPT]) + span(curves.item[SLOPE])[1] < 1e10:
+        return np.nan
+    density, ratio = target.grid[DENSITY], target.grid[SCRATCH]
+    for q in strips(len(nodes)):
+        density[q] = target.grid[STILL][q]
     for k in range(mixture.size[0]):
         if atoms[k, WEIGHT] >= target.least_moving[0]:
-            normal_masses(nodes, target.rows.log_widths, atoms[k, MEAN], atoms[k, VARIANCE], masses)
-            for q in range(len(nodes)):
+            mean, variance, masses = atoms[k, MEAN], atoms[k, VARIANCE], mixture.columns[k]
+            unit = normal_masses(nodes, target.rows.log_widths, mean, variance, masses)
+            for q in strips(len(nodes)):
+                masses[q] *= unit
                 density[q] += atoms[k, WEIGHT] * masses[q]
-    for q in range(len(nodes)):
-        persons.log_prior[0, q] = vlog(density[q])
-    value = log_likelihood(target.evidence, curves, persons, target.grid[:0])
+    for q in strips(len(nodes)):
+        persons.log_prior[0][q] = vlog(density[q])
+        persons.reweight[q] = target.grid[REFERENCE][q] / density[q]
+    value = target.likelihood[LATEST] = log_likelihood(target.evidence, curves, persons)
 
-    for q in range(len(nodes)):
-        density[q] = persons.occupancy[0, q] / density[q]
+    for q in strips(len(nodes)):
+        ratio[q] = persons.occupancy[0][q] / density[q]
     # Each moving component adds a factor of the scale to the Jacobian; the location takes one.
     value -= log_scale
     d_location, d_log_scale = 0.0, -1.0
     for k in range(mixture.size[0]):
         if atoms[k, WEIGHT] >= target.least_moving[0]:
-            mean, variance = atoms[k, MEAN], atoms[k, VARIANCE]
-            normal_masses(nodes, target.rows.log_widths, mean, variance, masses)
-            level = first = second = 0.0
-            for q in range(len(nodes)):
-                level += masses[q] * density[q]
-            for q in range(len(nodes)):
-                pull = masses[q] * (density[q] - level) * (nodes[q] - mean)
-                first += pull
-                second += pull * (nodes[q] - mean)
+            mean, variance, masses = atoms[k, MEAN], atoms[k, VARIANCE], mixture.columns[k]
+            levels = firsts = seconds = filled(0.0)
+            for q in strips(len(nodes)):
+                levels += masses[q] * ratio[q]
+            for q in strips(len(nodes)):
+                pull = masses[q] * (ratio[q] - total(levels)) * (nodes[q] - mean)
+                firsts += pull
+                seconds += pull * (nodes[q] - mean)
+            first, second = total(firsts), total(seconds)
             value += log_base_density(prior, mean, variance) + vlog(variance) + log_scale
             d_mean = atoms[k, WEIGHT] * first / variance - (mean - prior.mean) / prior.variance
             d_log_sd = (atoms[k, WEIGHT] * second + 2 * prior.scale) / variance - 2 * prior.shape
             d_location += d_mean
             d_log_scale += d_mean * (mean - location) + d_log_sd + 1
-    return value + _item_terms(items, curves, x, log_scale, d_location, d_log_scale, gradient)
+    value += _item_terms(items, curves, target.warp.natural, log_scale, d_location, d_log_scale)
+    pull_back(target.warp, y, gradient)
+    return value + log_jacobian
 
 
-@overload(log_density, jit_options={"_nrt": False, "no_cfunc_wrapper": True})  # type: ignore[typeddict-unknown-key]
-def _compiled_log_density(target: Any, x: Any, gradient: Any) -> Any:
-    if getattr(target, "instance_class", None) is not Target:
-        return None
-
-    def evaluate(target: Any, x: Any, gradient: Any) -> Any:
-        return log_posterior(target, x, gradient)
-
-    return evaluate
-
-
-@kernel
+@managed_kernel
 def advance(
     rng: np.random.Generator, target: Target, walker: Walker, n_moves: int, thin: int, adapt: bool,
-    values: Floats, start: Ints, components: Floats,
+    values: Floats, start: Ints, components: Floats, trail: Floats,
 ) -> None:  # fmt: skip
     """Fill ``values`` with draws of ``xi``, the slopes, guessing and the concentration, and
-    ``start`` and ``components`` with those of G. With no moves, G stays one normal."""
-    items, mixture, persons = target.items, target.mixture, target.persons
+    ``start`` and ``components`` with those of G. With no moves, G stays one normal. ``trail``, if
+    it has room, gets the natural positions and gradients."""
+    for draw in range(len(values)):
+        for _ in range(thin):
+            _iterate(rng, target, walker, n_moves, adapt)
+        _keep(target, values[draw])
+        record(target.mixture, draw, start, components)
+        for k in range(trail.shape[2]):
+            trail[draw, 0, k], trail[draw, 1, k] = target.held[0, k], target.held[1, k]
+
+
+@spliced
+def _iterate(
+    rng: np.random.Generator, target: Target, walker: Walker, n_moves: int, adapt: bool
+) -> None:
+    if walker.state[VALUE] != walker.state[VALUE]:
+        walker.state[VALUE] = log_posterior(target, walker.x, walker.work[GRADIENT])
+        _hold_items(target)
+    if transition(rng, log_posterior, target, walker, adapt):
+        _hold_items(target)
+    else:
+        unwarp(target.warp, walker.x)
+        _decode(target)
+    if n_moves:
+        _move_population(rng, target, walker, n_moves)
+    if adapt:
+        for q in strips(target.grid.shape[1]):
+            target.grid[REFERENCE][q] = target.grid[DENSITY][q]
+
+
+@inner
+def _keep(target: Target, row: Floats) -> None:
+    items = target.items
     n_xi, n_slopes = items.parameters.shape[1], items.slopes.shape[1] - 1
-    for iteration in range(len(values) * thin):
-        transition(rng, target, walker, adapt)
-        _decode(target, walker.x)
-        if n_moves:
-            for q in range(persons.log_prior.shape[1]):
-                persons.log_prior[0, q] = 0.0
-            log_likelihood(target.evidence, target.curves, persons, target.rows.table)
-            sweep(rng, mixture, target.rows, n_moves)
-            standardise(target, walker.x)
-            walker.state[VALUE] = np.nan
-        if (iteration + 1) % thin == 0:
-            row = values[iteration // thin]
-            for j in range(n_xi):
-                row[j] = items.parameters[XI, j]
-            for g in range(n_slopes):
-                row[n_xi + g] = items.slopes[LAMBDA, g]
-            for i in range(len(row) - n_xi - n_slopes - 1):
-                row[n_xi + n_slopes + i] = target.curves.item[GUESSING, i]
-            row[-1] = mixture.concentration[0]
-            record(mixture, iteration // thin, start, components)
+    for j in range(n_xi):
+        row[j] = items.parameters[XI, j]
+    for g in range(n_slopes):
+        row[n_xi + g] = items.slopes[LAMBDA, g]
+    for i in range(len(row) - n_xi - n_slopes - 1):
+        row[n_xi + n_slopes + i] = target.curves.item[GUESSING, i]
+    row[-1] = target.mixture.concentration[0]
+
+
+@inner
+def _hold_items(target: Target) -> None:
+    """Keep what the latest evaluation says about G: the pools' likelihoods, and the exact value."""
+    table, pooled, reference = target.rows.table, target.persons.pooled, target.grid[REFERENCE]
+    target.likelihood[HELD] = target.likelihood[LATEST]
+    for k in range(target.held.shape[1]):
+        target.held[0, k], target.held[1, k] = target.warp.natural[0, k], target.warp.natural[1, k]
+    for pool in range(len(pooled)):
+        for q in strips(len(reference)):
+            pooled[pool][q] = pooled[pool][q] / reference[q] + 1e-100
+        for node in range(len(reference)):
+            table[node, pool] = pooled[pool, node]
+        table[-1, pool] = target.persons.pool_weight[pool]
+
+
+@spliced
+def _move_population(
+    rng: np.random.Generator, target: Target, walker: Walker, n_moves: int
+) -> None:
+    """Propose G by a sweep on the pools, and let the exact likelihood correct for the pooling."""
+    mixture, likelihood = target.mixture, target.likelihood
+    size, concentration = mixture.size[0], mixture.concentration[0]
+    for k in range(size):
+        for field in (WEIGHT, MEAN, VARIANCE):
+            target.saved[k, field] = mixture.atoms[k, field]
+    before, after = sweep(rng, mixture, target.rows, n_moves)
+    needed = likelihood[HELD] + after - before + vlog(1 - rng.random())
+    for refused in (False, True):
+        if refused:
+            mixture.size[0], mixture.concentration[0] = size, concentration
+            for k in range(size):
+                for field in (WEIGHT, MEAN, VARIANCE):
+                    mixture.atoms[k, field] = target.saved[k, field]
+        standardise(target, walker.x)
+        walker.state[VALUE] = log_posterior(target, walker.x, walker.work[GRADIENT])
+        if likelihood[LATEST] > needed:
+            break
+    likelihood[HELD] = likelihood[LATEST]
 
 
 @kernel
-def standardise(target: Target, x: Floats) -> None:
+def standardise(target: Target, y: Floats) -> None:
     """Choose the moving components of a new G, and express the items on its standardised trait."""
     items, atoms, size = target.items, target.mixture.atoms, target.mixture.size[0]
-    still, masses, nodes = target.grid[STILL], target.grid[MASSES], target.curves.nodes
+    still, masses, nodes = target.grid[STILL], target.grid[SCRATCH], target.curves.nodes
     heaviest = 0.0
     for k in range(size):
         heaviest = max(heaviest, atoms[k, WEIGHT])
     target.least_moving[0] = min(heaviest, target.least_moving[1])
-    total = first = second = 0.0
-    for q in range(len(nodes)):
-        still[q] = 0.0
+    moving = first = second = 0.0
+    for q in strips(len(nodes)):
+        still[q] = LEAST_MASS
     for k in range(size):
         weight, mean, variance = atoms[k, WEIGHT], atoms[k, MEAN], atoms[k, VARIANCE]
         if weight >= target.least_moving[0]:
-            total += weight
+            moving += weight
             first += weight * mean
             second += weight * (mean * mean + variance)
         else:
-            normal_masses(nodes, target.rows.log_widths, mean, variance, masses)
-            for q in range(len(nodes)):
+            weight *= normal_masses(nodes, target.rows.log_widths, mean, variance, masses)
+            for q in strips(len(nodes)):
                 still[q] += weight * masses[q]
-    location = first / total
-    spread = second / total - location * location
+    location = first / moving
+    spread = second / moving - location * location
     for k in range(size):
         target.standard[k, 0] = (atoms[k, MEAN] - location) / math.sqrt(spread)
         target.standard[k, 1] = atoms[k, VARIANCE] / spread
     xi, lambdas = items.parameters[XI], items.slopes[LAMBDA]
+    x = target.warp.natural[0]
     for j in range(len(xi)):
-        origin = (
-            location * items.parameters[SHIFT, j] + math.sqrt(spread) * items.parameters[PIVOT, j]
-        )
-        x[j] = (xi[j] - origin) * lambdas[items.owner[j]]
+        x[j] = (xi[j] - location * items.parameters[SHIFT, j]) * lambdas[items.owner[j]]
     for g in range(len(lambdas) - 1):
         x[len(xi) + g] = vlog(lambdas[g]) + 0.5 * vlog(spread)
+    rewarp(target.warp, y)
 
 
 @inner
-def _decode(target: Target, x: Floats) -> tuple[float, float]:
-    """Set the items and the moving components from ``x``; return their location and log scale."""
+def _decode(target: Target) -> tuple[float, float]:
+    """Set the items and the moving components from the natural position; return the location and
+    the log scale of those components."""
+    x = target.warp.natural[0]
     items, curves, atoms = target.items, target.curves, target.mixture.atoms
     xi, lambdas = items.parameters[XI], items.slopes[LAMBDA]
     log_slopes, logits = x[len(xi) : len(xi) + len(lambdas) - 1], x[len(xi) + len(lambdas) - 1 :]
@@ -219,7 +286,7 @@ def _decode(target: Target, x: Floats) -> tuple[float, float]:
         lambdas[g] = vexp(log_slopes[g] - log_scale)
     scale = vexp(log_scale)
     for j in range(len(xi)):
-        xi[j] = x[j] / lambdas[items.owner[j]] + scale * items.parameters[PIVOT, j]
+        xi[j] = x[j] / lambdas[items.owner[j]]
         location -= items.parameters[CENTRE, j] * xi[j]
     for j in range(len(xi)):
         xi[j] += location * items.parameters[SHIFT, j]
@@ -241,10 +308,11 @@ def _decode(target: Target, x: Floats) -> tuple[float, float]:
 
 @inner
 def _item_terms(
-    items: Items, curves: Curves, x: Floats,
-    log_scale: float, d_location: float, d_log_scale: float, gradient: Floats,
+    items: Items, curves: Curves, natural: Floats,
+    log_scale: float, d_location: float, d_log_scale: float,
 ) -> float:  # fmt: skip
-    """Return the item priors with their Jacobian, and carry every derivative back to ``x``."""
+    """Return the item priors with their Jacobian, and fill in the natural gradient."""
+    x, gradient = natural[0], natural[1]
     xi, d_xi, shift = items.parameters[XI], items.parameters[D_XI], items.parameters[SHIFT]
     d_log = items.slopes[D_LOG_LAMBDA]
     n_xi, n_slopes = len(xi), len(d_log) - 1
@@ -276,7 +344,6 @@ def _item_terms(
     for j in range(n_xi):
         owner, pull = items.owner[j], d_xi[j] - d_location * items.parameters[CENTRE, j]
         gradient[j] = pull / items.slopes[LAMBDA, owner]
-        d_log_scale += pull * vexp(log_scale) * items.parameters[PIVOT, j]
         if owner < n_slopes:
             value -= x[n_xi + owner] - log_scale
             d_log[owner] -= gradient[j] * x[j] + 1

@@ -32,7 +32,7 @@ class Sampling:
     ess: float = 400
     rhat: float = 1.01
     chains: int = 4
-    warmup: int = 100
+    warmup: int = 60
     min_iterations: int = 400
     max_iterations: int = 50_000
     refine: float = 1.0

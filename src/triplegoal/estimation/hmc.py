@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from triplegoal.core.arrays import Floats
-from triplegoal.core.jit import inner, kernel
+from triplegoal.core.jit import kernel, spliced
 
 VALUE, STEP, ADAPTED, DIVERGENCES = range(4)
 GRADIENT, PROPOSAL, PROPOSED_GRADIENT, MOMENTUM = range(4)
@@ -50,17 +50,54 @@ def metric(information: Floats, least: float = 0.05) -> Floats:
     return np.array([root, root.T])
 
 
-def log_density(
-    target: Callable[[Floats], tuple[float, Floats]], x: Floats, gradient: Floats
-) -> float:
-    """Evaluate a target written in Python. A compiled target overloads this function."""
-    value, gradient[:] = target(x)
-    return value
+def refined(root: Floats, draws: Floats, gradients: Floats) -> Floats:
+    """The result of `metric`, from a rough ``root`` and some draws with their gradients.
+
+    A normal's covariance is that of its draws, and the inverse of that of its gradients. The
+    geometric mean of the two estimates is far less noisy than either (Seyboldt, "nutpie").
+    Directions that the draws hardly explore stay as they were.
+    """
+    white = np.linalg.solve(root, (draws - draws.mean(axis=0)).T)
+    pulls = ((gradients - gradients.mean(axis=0)) @ root).T
+    basis = np.linalg.qr(np.hstack([white, pulls]))[0]
+    spread, curvature = (
+        part @ part.T / len(draws) + 0.15 * np.eye(len(part)) for part in basis.T @ [white, pulls]
+    )
+    lower = np.linalg.cholesky(spread)
+    values, vectors = np.linalg.eigh(lower.T @ curvature @ lower)
+    change = lower @ (vectors * values**-0.25) - np.eye(len(lower))
+    root = root + root @ basis @ change @ basis.T
+    return np.array([root, root.T])
 
 
-@inner
-def transition(rng: np.random.Generator, target: Any, walker: Walker, adapt: bool) -> None:
-    """Move ``walker.x`` by one Hamiltonian trajectory, and tune the step size if ``adapt``."""
+def python_transition(
+    rng: np.random.Generator,
+    objective: Callable[[Floats], tuple[float, Floats]],
+    walker: Walker,
+    adapt: bool,
+) -> None:
+    """A `transition` for a log density written in Python, which returns its gradient too."""
+
+    def log_density(_: None, x: Floats, gradient: Floats) -> float:
+        value, gradient[:] = objective(x)
+        return value
+
+    transition.py_func(rng, log_density, None, walker, adapt)
+
+
+@spliced
+def transition(
+    rng: np.random.Generator,
+    log_density: Callable[..., float],
+    target: Any,
+    walker: Walker,
+    adapt: bool,
+) -> bool:
+    """Try one Hamiltonian trajectory from ``walker.x``, and tune the step size if ``adapt``.
+
+    ``log_density(target, x, gradient)`` returns the value and fills in the gradient.
+    Returns whether the walker moved. If so, the target was last evaluated where it now stands.
+    """
     x, state, work = walker.x, walker.state, walker.work
     gradient, proposal = work[GRADIENT], work[PROPOSAL]
     force, momentum = work[PROPOSED_GRADIENT], work[MOMENTUM]
@@ -91,9 +128,11 @@ def transition(rng: np.random.Generator, target: Any, walker: Walker, adapt: boo
     gain += value
     for k in range(len(x)):
         gain -= 0.5 * momentum[k] ** 2
-    diverged = not abs(value - state[VALUE]) < np.inf or not gain > -1000
+    # A huge gain is no more to be trusted than a huge loss.
+    diverged = not abs(gain) < 1000
     chance = 0.0 if diverged else math.exp(min(gain, 0.0))
-    if rng.random() < chance:
+    moved = rng.random() < chance
+    if moved:
         state[VALUE] = value
         for k in range(len(x)):
             x[k], gradient[k] = proposal[k], force[k]
@@ -104,6 +143,7 @@ def transition(rng: np.random.Generator, target: Any, walker: Walker, adapt: boo
         )
     elif diverged:
         state[DIVERGENCES] += 1
+    return moved
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The functions that marginal maximum likelihood maximises."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from triplegoal.measurement.likelihood import (
     D_GUESSING,
     GUESSING,
     INTERCEPT,
-    NO_TABLE,
     Curves,
     Persons,
     log_likelihood,
@@ -44,7 +44,7 @@ class MarginalLikelihood(ABC):
     def of_items(self, t: Floats) -> tuple[float, Floats]:
         """Guessing alone is penalised, by its beta prior: few data sets can locate it."""
         self.items.load(t, self.curves)
-        value = log_likelihood(self.evidence, self.curves, self.persons, NO_TABLE)
+        value = log_likelihood(self.evidence, self.curves, self.persons)
         if self.curves.guessing:
             (a, b), chance = self.penalty, self.curves.item[GUESSING]
             value += ((a - 1) * np.log(chance) + (b - 1) * np.log1p(-chance)).sum()
@@ -53,7 +53,7 @@ class MarginalLikelihood(ABC):
 
     def exact(self) -> float:
         """The log-likelihood at the last point, with no interpolation and no penalty."""
-        value = log_likelihood(self.evidence.exact(), self.curves, self.persons, NO_TABLE)
+        value = log_likelihood(self.evidence.exact(), self.curves, self.persons)
         return float(value + self.evidence.weight @ self.constants)
 
     def by_person(self, t: Floats, responses: Responses, row: Ints) -> Floats:
@@ -112,13 +112,21 @@ class NonparametricLikelihood(MarginalLikelihood):
 
     weights: Floats | None = None
 
+    @cached_property
+    def flat(self) -> Persons:
+        """Under a flat prior, with a pool for each point, the pools hold the likelihoods."""
+        pool = np.arange(self.evidence.n_points)
+        return Persons.allocate(self.evidence, len(self.grid.nodes), pool=pool)
+
     def __call__(self, t: Floats) -> tuple[float, Floats]:
-        table = np.empty((len(self.grid.nodes) + 1, self.evidence.n_points))
+        n_nodes = len(self.grid.nodes)
         self.items.load(t, self.curves)
-        self.persons.log_prior[:] = 0.0
-        log_likelihood(self.evidence, self.curves, self.persons, table)
+        log_likelihood(self.evidence, self.curves, self.flat)
+        table = self.flat.pooled[:, :n_nodes].T / self.flat.pooled.sum(axis=1)
         if not np.isfinite(table).all():
             return -np.inf, np.full(len(t), np.nan)
-        self.weights = mixing_weights(table[:-1], table[-1], self.weights)
-        self.persons.log_prior[0] = np.log(np.maximum(self.weights, 1e-300))
+        self.weights = mixing_weights(
+            np.ascontiguousarray(table), self.flat.pool_weight, self.weights
+        )
+        self.persons.log_prior[0, :n_nodes] = np.log(np.maximum(self.weights, 1e-300))
         return self.of_items(t)

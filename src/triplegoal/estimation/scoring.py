@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from triplegoal.core.arrays import Floats, Ints
+from triplegoal.core.arrays import Floats, Ints, aligned_zeros
 from triplegoal.core.ensemble import Ensemble, PopulationDraws
 from triplegoal.core.grid import Grid, spanning
 from triplegoal.core.jit import kernel
+from triplegoal.core.lanes import pad
 from triplegoal.core.posterior import Posterior
 from triplegoal.data.responses import Responses, grouped
 from triplegoal.measurement.evidence import (
@@ -29,7 +30,7 @@ from triplegoal.measurement.likelihood import (
     weighted_scores,
 )
 from triplegoal.measurement.resolution import FOR_SCORING, choose_grid
-from triplegoal.population.mixture import masses_on_grid
+from triplegoal.population.mixture import grid_masses
 
 
 class PersonPriors(NamedTuple):
@@ -95,6 +96,7 @@ class Conditionals:
             self.log_prior = (shape + self.grid.log_widths)[None]
             self.tilt = (priors.mean / variances[priors.group, 0])[person]
             self.constant = -0.5 * self.tilt * priors.mean[person]
+        self._padded_prior = pad(self.log_prior, -np.inf)
         n, cells, vectors = len(items.items), items.step_cells, ensemble.vectors
         self.slopes = np.tile(items.discrimination.astype(float), (len(vectors), 1))
         self.guessing, self.intercepts = (
@@ -157,12 +159,12 @@ class Conditionals:
 
     def _evaluate(self, draws: slice, rows: slice) -> tuple[Floats, Floats]:
         first, last, _ = rows.indices(len(self.tilt))
-        parameters = (self.slopes, self.guessing, self.intercepts, self.log_prior)
+        parameters = (self.slopes, self.guessing, self.intercepts, self._padded_prior)
         slopes, *others = (np.ascontiguousarray(values[draws]) for values in parameters)
         masses = np.empty((len(slopes), last - first, len(self.grid.nodes)))
-        sums, shared = np.empty(masses.shape[:2]), np.empty(len(self.grid.nodes))
+        sums, work = np.empty(masses.shape[:2]), aligned_zeros(2, len(self.curves.nodes))
         _conditionals(
-            self.evidence, self.curves, slopes, *others, self.tilt, first, shared, masses, sums
+            self.evidence, self.curves, slopes, *others, self.tilt, first, work, masses, sums
         )
         return masses, sums
 
@@ -170,19 +172,16 @@ class Conditionals:
 def _log_masses(populations: PopulationDraws, grid: Grid) -> Floats:
     if not populations.sds.any():
         return np.log(np.maximum(populations.weights, 1e-300))[None]
-    components = np.column_stack([populations.weights, populations.means, populations.sds**2])
-    masses = np.zeros((len(populations), len(grid.nodes)))
-    masses_on_grid(*grid, populations.start, components, np.empty(len(grid.nodes)), masses)
-    return np.log(masses)
+    return np.log(grid_masses(populations, grid))
 
 
 @kernel
 def _conditionals(
     evidence: Evidence, curves: Curves, slopes: Floats, guessing: Floats, intercepts: Floats,
-    log_prior: Floats, tilt: Floats, first: int, shared: Floats, masses: Floats, sums: Floats,
+    log_prior: Floats, tilt: Floats, first: int, work: Floats, masses: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     bounds, last = evidence.bounds, first + masses.shape[1]
-    opening = 0
+    shared, mass, opening = work[0], work[1], 0
     while bounds[opening + 1, ROW] <= first:
         opening += 1
     for s in range(len(slopes)):
@@ -190,7 +189,7 @@ def _conditionals(
             curves.item[SLOPE, i], curves.item[GUESSING, i] = slopes[s, i], guessing[s, i]
         for c in range(intercepts.shape[1]):
             curves.cell[INTERCEPT, c] = intercepts[s, c]
-        tabulate(curves, shared)
+        tabulate(curves)
         b = opening
         while bounds[b, ROW] < last:
             low, high = max(bounds[b, ROW], first), min(bounds[b + 1, ROW], last)
@@ -198,6 +197,7 @@ def _conditionals(
             scores = sums[s, low - first : high - first]
             weighted_scores(evidence, curves, b, low, tilt[low:high], scores)
             for r in range(len(scores)):
-                mass = masses[s, low - first + r]
-                scores[r] = posterior(evidence, curves, low + r, scores[r], shared, mass)
+                scores[r], unit = posterior(evidence, curves, low + r, scores[r], shared, mass)
+                for q in range(masses.shape[2]):
+                    masses[s, low - first + r, q] = unit * mass[q]
             b += 1

@@ -15,7 +15,7 @@ import numpy as np
 
 from triplegoal.core.arrays import Floats, Ints
 from triplegoal.core.ensemble import PopulationDraws
-from triplegoal.core.jit import inner, kernel
+from triplegoal.core.jit import inner, managed_kernel
 from triplegoal.estimation.chains import Draws, Outcome, Sampling, population_summaries, run_chains
 from triplegoal.estimation.sites_gaussian import SpreadPosterior
 from triplegoal.population.mixture import (
@@ -88,7 +88,7 @@ def sample_sites(
     return run_chains(chains, monitor, sampling)
 
 
-@kernel
+@managed_kernel
 def _advance(
     rng: np.random.Generator, state: State, n_moves: int, thin: int,
     values: Floats, start: Ints, components: Floats,
@@ -128,7 +128,7 @@ def _evaluate(
     for j in range(len(se)):
         table[0, j] = (estimate[j] - centre) / spread
         table[1, j] = (se[j] / spread) ** 2
-    value = sweep(rng, state.mixture, state.rows, n_moves) - len(se) * math.log(spread)
+    value = sweep(rng, state.mixture, state.rows, n_moves)[1] - len(se) * math.log(spread)
     return value + math.log(spread / (1 + (spread / state.spread_scale) ** 2))
 
 

@@ -10,7 +10,7 @@ from triplegoal.core.arrays import Bools, Floats
 from triplegoal.core.errors import ConvergenceWarning, InputError, quoted, warn
 from triplegoal.data.waves import Waves, check_links, read_waves
 from triplegoal.estimation.chains import Draws, Outcome, Sampling, run_chains
-from triplegoal.estimation.hmc import Walker, metric, transition
+from triplegoal.estimation.hmc import Walker, metric, python_transition
 from triplegoal.estimation.maximise import maximise, observed_information
 from triplegoal.linking.likelihood import Likelihood
 from triplegoal.linking.model import Model
@@ -133,7 +133,7 @@ class _Chain:
         values = np.empty((n, len(self.walker.x)))
         for draw in values:
             for _ in range(thin):
-                transition(self.rng, self.objective, self.walker, adapt)
+                python_transition(self.rng, self.objective, self.walker, adapt)
             draw[:] = self.walker.x
         return Draws(values)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from triplegoal.core.arrays import Floats, Ints
-from triplegoal.core.jit import inner, kernel
+from triplegoal.core.jit import inner, kernel, managed_kernel
 from triplegoal.core.vector_math import add_scaled, span, vexp, vlog
 from triplegoal.measurement.likelihood import (
     D_INTERCEPT,
@@ -57,7 +57,7 @@ class Sheets(NamedTuple):
         return cls(bounds, terms, signs, owner, np.zeros(m), np.zeros(j), log_weight, *room)
 
 
-@kernel
+@managed_kernel
 def add_rows(sheets: Sheets, curves: Curves, score: Floats, table: Floats) -> None:
     """Add to ``table`` each row's log-likelihood at ``base``, with the residual summed out."""
     base, m, j = sheets.base, len(sheets.base), len(sheets.residual)
@@ -65,7 +65,7 @@ def add_rows(sheets: Sheets, curves: Curves, score: Floats, table: Floats) -> No
         nodes = curves.nodes[a * m :]
         for q in range(m):
             nodes[q] = base[q] + sheets.residual[a]
-    tabulate(curves, sheets.by_node[0])
+    tabulate(curves)
     for b in range(len(sheets.bounds) - 1):
         first, last = sheets.bounds[b, 0], sheets.bounds[b + 1, 0]
         n, peak, sums = last - first, sheets.by_node[1], sheets.sums
@@ -82,7 +82,7 @@ def add_rows(sheets: Sheets, curves: Curves, score: Floats, table: Floats) -> No
                 line[q] += own[q] + peak[q] + gap * base[q]
 
 
-@kernel
+@managed_kernel
 def credit_rows(
     sheets: Sheets, curves: Curves, score: Floats, mass: Floats, moment: Floats, pull: Floats
 ) -> None:
@@ -164,7 +164,7 @@ def _factors(sheets: Sheets, curves: Curves, b: int, score: Floats) -> float:
     for q in range(j * m):
         form[q] = centre * curves.nodes[q]
     for k in range(sheets.bounds[b, 1], sheets.bounds[b + 1, 1]):
-        add_scaled(form, -sheets.signs[k], curves.table[NORMALISER, sheets.terms[k]])
+        add_scaled(form, -sheets.signs[k], curves.table[NORMALISER, sheets.terms[k], : j * m])
     for q in range(m):
         peak[q] = -np.inf
     for a in range(j):
@@ -198,7 +198,7 @@ def _credit_items(curves: Curves, pull: Floats) -> None:
         for c in range(start[i] + 1, start[i + 1]):
             p, rate = curves.probability[c], curves.item[SLOPE, i] * curves.cell[SCORE, c]
             expected = moment = 0.0
-            for q in range(len(nodes)):
+            for q in range(len(pull)):
                 count = seen[q] * p[q]
                 expected += count
                 moment += count * nodes[q]

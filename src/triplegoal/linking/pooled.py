@@ -16,7 +16,6 @@ from triplegoal.measurement.likelihood import (
     D_INTERCEPT,
     D_SLOPE,
     INTERCEPT,
-    NO_TABLE,
     SCORE,
     SLOPE,
     Curves,
@@ -46,12 +45,12 @@ class PooledLikelihood(Likelihood):
         nodes, log_weight = even_nodes(rule.factor, rule.reach)
         self._curves = Curves.allocate(uses, nodes)
         self._persons = Persons.allocate(self._evidence, len(nodes))
-        self._persons.log_prior[0] = log_weight
+        self._persons.log_prior[0, : len(nodes)] = log_weight
 
     def __call__(self, at: Point) -> tuple[float, Point]:
         layout, item, cell = self.layout, self._curves.item, self._curves.cell
         _standardise(layout.start, layout.wave, *at[:4], item, cell)
-        value = log_likelihood(self._evidence, self._curves, self._persons, NO_TABLE)
+        value = log_likelihood(self._evidence, self._curves, self._persons)
         d_slope, d_waves = np.empty(len(at.slope)), np.zeros((3, len(at.mean)))
         _restore(layout.start, layout.wave, *at[1:4], item, cell, d_slope, d_waves)
         d_mean, d_loading, d_residual = d_waves[0], d_waves[1], d_waves[2]

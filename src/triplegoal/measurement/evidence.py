@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     Row ``b`` of ``bounds`` says where block ``b`` starts in the rows, in ``terms``, in ``items``
     and in ``answers``, then gives its population group and whether it is interpolated.
     ``terms`` lists the items whose normalisers make up ``log A``. A block that holds most items
-    lists the number of items, which stands for all of them, then ``-1 - i`` for each one missing.
+    lists the number of items, which stands for all of them, then those that it lacks.
     ``answers`` holds a block's scores item by item, and is empty when all slopes are equal.
     The 3PL has no ``T``, and lists a row's correct items in ``right``, from ``right_start[row]``.
     The likelihood is that of the blocks listed in ``blocks``.
@@ -134,20 +134,20 @@ def reduce_responses(
     bounds[:-1, INTERPOLATED] = block[row_start[:-1]] % 2
 
     right_start: Ints = np.zeros(0, np.int64)
-    right: Ints = np.zeros(0, np.int32)
+    right: Ints = np.zeros(0, np.uint32)
     if items.has_guessing:
         chosen = responses.select_persons(person)
         right_start, right = (
             np.r_[0, np.cumsum(chosen.raw_scores)],
-            chosen.item[chosen.category > 0],
+            chosen.item[chosen.category > 0].astype(np.uint32),
         )
         total[:] = 0.0
 
     degree = np.arange(n_points)
     evidence = Evidence(
         bounds=bounds,
-        terms=np.empty(bounds[-1, TERM], np.int32),
-        items=np.empty(bounds[-1, ITEM], np.int32),
+        terms=np.empty(bounds[-1, TERM], np.uint32),
+        items=np.empty(bounds[-1, ITEM], np.uint32),
         answers=np.empty(
             bounds[-1, ANSWER], np.int8 if np.array_equal(scores, scores.astype(np.int8)) else float
         ),
@@ -220,7 +220,7 @@ def _fill(
                     k += 1
                 else:
                     at += 1
-                    terms[at] = -1 - i
+                    terms[at] = i
         # In tiles, so that the rows being transposed stay in the cache.
         for tile in range(0, len(rows), 256):
             for k in range(bounds[b + 1, ITEM] - bounds[b, ITEM]):

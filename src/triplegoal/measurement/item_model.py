@@ -55,6 +55,11 @@ class ItemModel(CellLayout):
         rows = np.repeat(np.arange(len(self.scores)), np.diff(self.matrix.indptr))
         return rows, self.matrix.indices.astype(np.int64), self.matrix.data.astype(float)
 
+    @cached_property
+    def layout(self) -> Calibration:
+        """These items at arbitrary parameters, for code that needs only their form."""
+        return self.calibration(self.shift, guessing=np.full(len(self.items), 0.2))
+
     def calibration(
         self, xi: Floats, discrimination: Floats | None = None, guessing: Floats | None = None
     ) -> Calibration:

@@ -12,7 +12,10 @@ import numpy as np
 from scipy.special import gammainccinv
 
 from triplegoal.core.arrays import Floats, Ints, aligned_zeros
+from triplegoal.core.ensemble import PopulationDraws
+from triplegoal.core.grid import Grid
 from triplegoal.core.jit import inner, kernel
+from triplegoal.core.lanes import filled, pad, padded, strips, total
 from triplegoal.core.vector_math import vexp, vlog
 
 WEIGHT, MEAN, VARIANCE, SLOT = range(4)
@@ -44,13 +47,28 @@ class Rows(NamedTuple):
 
     @classmethod
     def normal(cls, estimates: Floats, variances: Floats, weights: Floats) -> "Rows":
-        return cls(np.zeros(0), np.zeros(0), np.array([estimates, variances, weights], float))
+        table = _blank(2, len(weights))
+        table[:, : len(weights)] = estimates, variances, weights
+        return cls(np.zeros(0), np.zeros(0), table)
+
+    @classmethod
+    def on_grid(cls, grid: Grid, n_rows: int) -> "Rows":
+        """Room for so many likelihood curves."""
+        nodes, log_widths = pad(grid.nodes, 0.0), pad(grid.log_widths, -np.inf)
+        return cls(nodes, log_widths, _blank(len(nodes), n_rows))
+
+
+def _blank(height: int, n_rows: int) -> Floats:
+    """Rows without weight, which say nothing, fill the last strip."""
+    table = aligned_zeros(height + 1, padded(n_rows))
+    table[:-1] = 1.0
+    return table
 
 
 class Mixture(NamedTuple):
     """The state: ``atoms[:size[0]]`` are the components, in the order of the stick.
 
-    ``columns[slot]`` is the marginal likelihood of each row under the component in that slot.
+    ``columns[slot]`` is the `profile` of the component in that slot.
     The atoms past ``size[0]`` hold the free slots, and proposals while they are being judged.
     """
 
@@ -86,8 +104,8 @@ class Mixture(NamedTuple):
 
     def sized_for(self, rows: Rows) -> "Mixture":
         """The same state, with room to evaluate these rows."""
-        width = rows.table.shape[1]
-        work = aligned_zeros(3, max(width, len(rows.nodes)))
+        width = len(rows.nodes) or rows.table.shape[1]
+        work = aligned_zeros(4, max(width, rows.table.shape[1]))
         return self._replace(columns=aligned_zeros(len(self.atoms), width), work=work)
 
 
@@ -104,37 +122,44 @@ def log_base_density(prior: MixturePrior, mean: float, variance: float) -> float
 @inner
 def normal_masses(
     nodes: Floats, log_widths: Floats, mean: float, variance: float, out: Floats
-) -> None:
-    """A normal distribution on the grid. The masses sum to one, so none is lost in the tails."""
-    total, precision = 0.0, 0.5 / variance
-    for q in range(len(nodes)):
+) -> float:
+    """A multiple of a normal distribution on the grid, and the factor that makes it sum to one.
+    So no mass is lost in the tails."""
+    sums, precision = filled(0.0), 0.5 / variance
+    for q in strips(len(nodes)):
         gap = nodes[q] - mean
         out[q] = vexp(log_widths[q] - precision * gap * gap)
-        total += out[q]
-    for q in range(len(nodes)):
-        out[q] /= total
+        sums += out[q]
+    return 1 / total(sums)
 
 
 @inner
-def marginal_likelihoods(
-    rows: Rows, mean: float, variance: float, work: Floats, out: Floats
-) -> None:
-    """Each row's likelihood, averaged over one normal component."""
-    table = rows.table
+def profile(rows: Rows, mean: float, variance: float, out: Floats) -> None:
+    """What one normal component adds to a mixture: its masses on the grid or, without a grid,
+    each row's likelihood under it."""
+    if len(rows.nodes):
+        unit = normal_masses(rows.nodes, rows.log_widths, mean, variance, out)
+        for q in strips(len(out)):
+            out[q] *= unit
+    else:
+        for r in strips(len(out)):
+            spread, gap = variance + rows.table[1][r], rows.table[0][r] - mean
+            out[r] = vexp(-0.5 * (gap * gap / spread + vlog(spread)))
+
+
+@inner
+def marginal_likelihoods(rows: Rows, mixed: Floats, r: slice) -> Floats:
+    """The likelihoods of a strip of rows, given the weighted sum of the components' profiles."""
     if not len(rows.nodes):
-        for r in range(len(out)):
-            total, gap = variance + table[1, r], table[0, r] - mean
-            out[r] = vexp(-0.5 * (gap * gap / total + vlog(total)))
-        return
-    normal_masses(rows.nodes, rows.log_widths, mean, variance, work)
-    for r in range(len(out)):
-        out[r] = 1e-200
+        return mixed[r]
+    # Four sums, so that no addition waits for the one before.
+    a = b = c = d = filled(0.0)
     for q in range(0, len(rows.nodes), 4):
-        a, b, c, d = work[q], work[q + 1], work[q + 2], work[q + 3]
-        if a + b + c + d > 1e-16:
-            first, second, third, fourth = table[q], table[q + 1], table[q + 2], table[q + 3]
-            for r in range(len(out)):
-                out[r] += a * first[r] + b * second[r] + c * third[r] + d * fourth[r]
+        a += mixed[q] * rows.table[q][r]
+        b += mixed[q + 1] * rows.table[q + 1][r]
+        c += mixed[q + 2] * rows.table[q + 2][r]
+        d += mixed[q + 3] * rows.table[q + 3][r]
+    return a + b + c + d
 
 
 @inner
@@ -146,13 +171,26 @@ def record(mixture: Mixture, draw: int, start: Ints, components: Floats) -> None
             components[start[draw] + k, field] = mixture.atoms[k, field]
 
 
+def grid_masses(populations: PopulationDraws, grid: Grid) -> Floats:
+    """Each draw of G on the grid, of shape (draws, nodes)."""
+    components = np.column_stack([populations.weights, populations.means, populations.sds**2])
+    nodes, log_widths, _ = Rows.on_grid(grid, 0)
+    masses = np.zeros((len(populations), len(nodes)))
+    _add_masses(nodes, log_widths, populations.start, components, nodes.copy(), masses)
+    return masses[:, : len(grid.nodes)]
+
+
 @kernel
-def masses_on_grid(
+def _add_masses(
     nodes: Floats, log_widths: Floats, start: Ints, components: Floats, work: Floats, out: Floats
 ) -> None:
-    """Add each draw of G, on the grid, to its row of ``out``."""
     for draw in range(len(out)):
         for k in range(start[draw], start[draw + 1]):
-            normal_masses(nodes, log_widths, components[k, MEAN], components[k, VARIANCE], work)
-            for q in range(len(nodes)):
-                out[draw, q] += components[k, WEIGHT] * work[q]
+            weight, mean, variance = (
+                components[k, WEIGHT],
+                components[k, MEAN],
+                components[k, VARIANCE],
+            )
+            weight *= normal_masses(nodes, log_widths, mean, variance, work)
+            for q in strips(len(nodes)):
+                out[draw][q] += weight * work[q]

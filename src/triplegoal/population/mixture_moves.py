@@ -11,6 +11,7 @@ import numpy as np
 
 from triplegoal.core.arrays import Floats
 from triplegoal.core.jit import inner
+from triplegoal.core.lanes import filled, if_below, strips, total
 from triplegoal.core.vector_math import vexp, vlog
 from triplegoal.population.mixture import (
     MEAN,
@@ -21,34 +22,44 @@ from triplegoal.population.mixture import (
     Rows,
     log_base_density,
     marginal_likelihoods,
+    profile,
 )
 
-CURRENT, TRIAL, SCRATCH = range(3)
+# The mixed profile, then the rows' likelihoods, as they stand and on trial.
+CURRENT, TRIAL, FITTED, TRIAL_FITTED = range(4)
 Generator = np.random.Generator
 
 
 @inner
-def sweep(rng: Generator, mixture: Mixture, rows: Rows, n_moves: int) -> float:
-    """Update the components, the sticks and the concentration; return the log-likelihood.
+def sweep(rng: Generator, mixture: Mixture, rows: Rows, n_moves: int) -> tuple[float, float]:
+    """Update the components, the sticks and the concentration; return the log-likelihood before
+    and after.
 
-    ``mixture.work[CURRENT]`` is left holding each row's marginal likelihood.
+    The moves come in a cycle that starts anywhere and runs either way. So the whole sweep is
+    reversible, and may serve as a proposal when ``rows`` only stand in for the evidence.
     """
-    weights, n_units = rows.table[-1], 1.0
-    for r in range(len(weights)):
-        n_units += weights[r]
-        mixture.work[CURRENT, r] = mixture.work[TRIAL, r] = 0.0
+    weights, counts = rows.table[-1], filled(0.0)
+    for r in strips(len(weights)):
+        counts += weights[r]
+        mixture.work[FITTED][r] = 0.0
+    for q in strips(mixture.columns.shape[1]):
+        mixture.work[CURRENT][q] = mixture.work[TRIAL][q] = 0.0
     for k in range(mixture.size[0]):
         _offer(mixture, rows, k)
-    value = _judge(rng, mixture, rows, -np.inf, 0.0)
-    for move in range(n_moves):
-        if move % 12 == 0:
+    n_units = 1 + total(counts)
+    before = value = _judge(rng, mixture, rows, -np.inf, 0.0)
+    move, onward = int(13 * rng.random()), 1 if rng.random() < 0.5 else 12
+    for _ in range(n_moves):
+        move = (move + onward) % 13
+        if move == 0:
             _reorder(rng, mixture)
+        elif move == 1:
             value = _redraw_tail(rng, mixture, rows, value, n_units)
-        elif move % 12 < 4:
+        elif move < 5:
             value = _split_or_merge(rng, mixture, rows, value)
         else:
             value = _walk(rng, mixture, rows, value, n_units)
-    return value
+    return before, value
 
 
 @inner
@@ -189,10 +200,10 @@ def _redraw_tail(
 @inner
 def _reorder(rng: Generator, mixture: Mixture) -> None:
     """Swap neighbours on the stick, which leaves G as it is."""
-    atoms, behind = mixture.atoms, 0.0
+    atoms, behind, parity = mixture.atoms, 0.0, int(2 * rng.random())
     for k in range(mixture.size[0] - 1, 0, -1):
         swapped = behind + atoms[k - 1, WEIGHT]
-        allowed = swapped >= mixture.prior.leftover
+        allowed = swapped >= mixture.prior.leftover and k % 2 == parity
         if (
             allowed
             and rng.random() * (swapped + behind + atoms[k, WEIGHT]) < behind + atoms[k, WEIGHT]
@@ -210,23 +221,23 @@ def _make_up(mixture: Mixture, k: int, old: int, new: int, out: int, moments: bo
     """
     atoms = mixture.atoms
     weight, mean, variance = atoms[k, WEIGHT], atoms[k, MEAN], atoms[k, VARIANCE]
-    total, first, second = weight, 0.0, weight * variance
+    mass, first, second = weight, 0.0, weight * variance
     for atom, sign in ((old, 1.0), (new, -1.0)):
         if atom >= 0:
             share, gap = sign * atoms[atom, WEIGHT], atoms[atom, MEAN] - mean
-            total += share
+            mass += share
             first += share * gap
             second += share * (gap * gap + atoms[atom, VARIANCE])
-    _put(atoms, out, total, mean, variance)
+    _put(atoms, out, mass, mean, variance)
     if not moments:
-        return 0.0 if total > 0 else -np.inf
-    _put(atoms, out, total, mean + first / total, second / total - (first / total) ** 2)
-    if not (total > 0 and atoms[out, VARIANCE] > 1e-12):
+        return 0.0 if mass > 0 else -np.inf
+    _put(atoms, out, mass, mean + first / mass, second / mass - (first / mass) ** 2)
+    if not (mass > 0 and atoms[out, VARIANCE] > 1e-12):
         return -np.inf
     return (
         log_base_density(mixture.prior, atoms[out, MEAN], atoms[out, VARIANCE])
         - log_base_density(mixture.prior, mean, variance)
-        + 2 * vlog(weight / total)
+        + 2 * vlog(weight / mass)
     )
 
 
@@ -249,8 +260,8 @@ def _offer(mixture: Mixture, rows: Rows, k: int) -> None:
     """Add an atom to the mixture on trial."""
     atoms, trial = mixture.atoms, mixture.work[TRIAL]
     column, weight = mixture.columns[int(atoms[k, SLOT])], atoms[k, WEIGHT]
-    marginal_likelihoods(rows, atoms[k, MEAN], atoms[k, VARIANCE], mixture.work[SCRATCH], column)
-    for r in range(len(column)):
+    profile(rows, atoms[k, MEAN], atoms[k, VARIANCE], column)
+    for r in strips(len(column)):
         trial[r] += weight * column[r]
 
 
@@ -259,24 +270,26 @@ def _withdraw(mixture: Mixture, k: int) -> None:
     """Take an atom out of the mixture on trial."""
     column, weight = mixture.columns[int(mixture.atoms[k, SLOT])], mixture.atoms[k, WEIGHT]
     trial = mixture.work[TRIAL]
-    for r in range(len(column)):
+    for r in strips(len(column)):
         trial[r] -= weight * column[r]
 
 
 @inner
 def _judge(rng: Generator, mixture: Mixture, rows: Rows, value: float, log_ratio: float) -> float:
     """Accept the trial and return its log-likelihood, or discard it and return -inf."""
-    weights, current, trial = rows.table[-1], mixture.work[CURRENT], mixture.work[TRIAL]
-    proposed, lost = 0.0, 0
-    for r in range(len(weights)):
-        proposed += weights[r] * vlog(trial[r])
+    weights, work, sums = rows.table[-1], mixture.work, filled(0.0)
+    for r in strips(len(weights)):
+        fitted = work[TRIAL_FITTED][r] = marginal_likelihoods(rows, work[TRIAL], r)
         # What is left of a row after so large a subtraction is rounding error.
-        lost += trial[r] <= 1e-10 * current[r]
-    accepted = lost == 0 and vlog(1 - rng.random()) < proposed - value + log_ratio
-    source, target = (trial, current) if accepted else (current, trial)
-    for r in range(len(weights)):
-        target[r] = source[r]
-    return proposed if accepted else -np.inf
+        sums += weights[r] * if_below(1e-10 * work[FITTED][r], fitted, vlog(fitted), np.nan)
+    proposed = total(sums)
+    if vlog(1 - rng.random()) < proposed - value + log_ratio:
+        for r in strips(work.shape[1]):
+            work[CURRENT][r], work[FITTED][r] = work[TRIAL][r], work[TRIAL_FITTED][r]
+        return proposed
+    for r in strips(work.shape[1]):
+        work[TRIAL][r] = work[CURRENT][r]
+    return -np.inf
 
 
 @inner

@@ -1,0 +1,127 @@
+"""A change of variables, item by item, under which the posterior is nearly normal.
+
+The *natural* position has intercepts ``d``, log slopes ``log a``, and the log odds of guessing
+``log o``. Few answers leave these in funnels and curved ridges, which force a Hamiltonian sampler
+to take short steps. It moves in ``y`` instead, where
+
+    o     = knee * log(1 + exp(y_o))
+    log a = y_a + tilt * o
+    d     = centre + pivot * a + lift * o + y_d * a^power / sqrt(1 + funnel / a^2)
+
+Any constants give the right posterior; good ones make it round. The data hold an item's curve
+near a *pivot* on the trait, and trade guessing against the other two parameters. The prior is on
+``d / a``, so it squeezes ``d`` where the slope is small.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from triplegoal.core.arrays import Floats, Ints, aligned_zeros
+from triplegoal.core.jit import inner, kernel
+from triplegoal.core.lanes import filled, padded, strips, total
+from triplegoal.core.vector_math import vexp, vlog
+
+CENTRE, PIVOT, LIFT, POWER, FUNNEL, LOG_SLOPE, ODDS, MIDDLE, SPREAD, D_MIDDLE, D_SPREAD = range(11)
+KNEE, TILT = range(2)
+POSITION, GRADIENT = range(2)
+
+
+class Warp(NamedTuple):
+    """``intercepts`` has the constants, then working rows, with a column for each intercept;
+    ``guessing`` has a column for each 3PL item. ``owner`` is an intercept's slope, or the number
+    of slopes if it has none. ``natural`` holds the latest natural position and its gradient."""
+
+    owner: Ints
+    intercepts: Floats
+    guessing: Floats
+    natural: Floats
+
+    @classmethod
+    def plain(cls, owner: Ints, n_slopes: int, n_guessing: int) -> "Warp":
+        """Next to no change: ``y_o`` is ``log o`` less a constant."""
+        guessing = np.zeros((2, n_guessing))
+        guessing[KNEE] = 1e3
+        natural = np.zeros((2, len(owner) + n_slopes + n_guessing))
+        return cls(owner, aligned_zeros(11, padded(len(owner))), guessing, natural)
+
+    def copy(self) -> "Warp":
+        intercepts = aligned_zeros(*self.intercepts.shape)
+        intercepts[:] = self.intercepts
+        return Warp(self.owner, intercepts, self.guessing.copy(), self.natural.copy())
+
+
+@kernel
+def unwarp(warp: Warp, y: Floats) -> float:
+    """Set the natural position from ``y``, and return the log of the Jacobian."""
+    x, n, n_guessing = warp.natural[POSITION], len(warp.owner), warp.guessing.shape[1]
+    guessing, log_jacobian = len(y) - n_guessing, 0.0
+    for g in range(n, guessing):
+        x[g] = y[g]
+    for i in range(n_guessing):
+        soft = math.log1p(math.exp(y[guessing + i]))
+        x[guessing + i] = math.log(warp.guessing[KNEE, i] * soft)
+        x[n + i] += warp.guessing[TILT, i] * warp.guessing[KNEE, i] * soft
+        log_jacobian += y[guessing + i] - soft - math.log(soft)
+    log_jacobian += _locate_intercepts(warp)
+    for j in range(n):
+        x[j] = warp.intercepts[MIDDLE, j] + warp.intercepts[SPREAD, j] * y[j]
+    return log_jacobian
+
+
+@kernel
+def rewarp(warp: Warp, y: Floats) -> None:
+    """Set ``y`` from the natural position."""
+    x, n, n_guessing = warp.natural[POSITION], len(warp.owner), warp.guessing.shape[1]
+    guessing = len(y) - n_guessing
+    _locate_intercepts(warp)
+    for j in range(n):
+        y[j] = (x[j] - warp.intercepts[MIDDLE, j]) / warp.intercepts[SPREAD, j]
+    for g in range(n, guessing):
+        y[g] = x[g]
+    for i in range(n_guessing):
+        odds = warp.intercepts[ODDS, i]
+        y[guessing + i] = math.log(math.expm1(odds / warp.guessing[KNEE, i]))
+        y[n + i] -= warp.guessing[TILT, i] * odds
+
+
+@kernel
+def pull_back(warp: Warp, y: Floats, gradient: Floats) -> None:
+    """The gradient in ``y``, with the Jacobian's, from the natural gradient at that same point."""
+    natural, rows = warp.natural[GRADIENT], warp.intercepts
+    n, guessing = len(warp.owner), len(y) - warp.guessing.shape[1]
+    for g in range(n, guessing):
+        gradient[g] = natural[g]
+    for j in range(n):
+        gradient[j] = natural[j] * rows[SPREAD, j]
+        if n + warp.owner[j] < guessing:
+            stretch = (gradient[j] * y[j] + 1) * rows[D_SPREAD, j]
+            gradient[n + warp.owner[j]] += natural[j] * rows[D_MIDDLE, j] + stretch
+    for i in range(len(y) - guessing):
+        odds, knee = rows[ODDS, i], warp.guessing[KNEE, i]
+        d_odds = (natural[guessing + i] - 1) / odds + natural[i] * rows[LIFT, i]
+        d_odds += gradient[n + i] * warp.guessing[TILT, i]
+        rate = 1 / (1 + vexp(-y[guessing + i]))
+        gradient[guessing + i] = d_odds * knee * rate + 1 - rate
+
+
+@inner
+def _locate_intercepts(warp: Warp) -> float:
+    """Each intercept's middle and spread at the natural slopes and guessing, with the derivatives
+    of the middle and of the log spread in the log slope. Returns the sum of the log spreads."""
+    x, rows, n = warp.natural[POSITION], warp.intercepts, len(warp.owner)
+    guessing, sums = len(x) - warp.guessing.shape[1], filled(0.0)
+    for j in range(n):
+        rows[LOG_SLOPE, j] = x[n + warp.owner[j]] if n + warp.owner[j] < guessing else 0.0
+    for i in range(len(x) - guessing):
+        rows[ODDS, i] = vexp(x[guessing + i])
+    for j in strips(rows.shape[1]):
+        slope = vexp(rows[LOG_SLOPE][j])
+        squeeze = 1 + rows[FUNNEL][j] / (slope * slope)
+        log_spread = rows[POWER][j] * rows[LOG_SLOPE][j] - 0.5 * vlog(squeeze)
+        rows[SPREAD][j], rows[D_SPREAD][j] = vexp(log_spread), rows[POWER][j] + 1 - 1 / squeeze
+        rows[D_MIDDLE][j] = rows[PIVOT][j] * slope
+        rows[MIDDLE][j] = rows[CENTRE][j] + rows[D_MIDDLE][j] + rows[LIFT][j] * rows[ODDS][j]
+        sums += log_spread
+    return total(sums)
