@@ -12,7 +12,8 @@ from triplegoal.core.grid import build_grid
 from triplegoal.estimation.scoring import Conditionals
 from triplegoal.measurement.curves import probabilities
 from triplegoal.measurement.evidence import INTERPOLATED, reduce_responses
-from triplegoal.measurement.likelihood import Curves, Persons, log_likelihood
+from triplegoal.measurement.likelihood import Persons, log_likelihood
+from triplegoal.measurement.tabulation import Curves
 
 GRID = build_grid((-5, 5), (-12, 12), 0.12)
 BIMODAL = tg.Population(

@@ -19,7 +19,8 @@ from triplegoal.core.vector_math import dot, span, vexp, vlog
 from triplegoal.estimation.hmc import GRADIENT, VALUE, Walker, transition
 from triplegoal.estimation.warp import Warp, pull_back, rewarp, unwarp
 from triplegoal.measurement.evidence import Evidence
-from triplegoal.measurement.likelihood import (
+from triplegoal.measurement.likelihood import Persons, log_likelihood
+from triplegoal.measurement.tabulation import (
     D_GUESSING,
     D_INTERCEPT,
     D_SLOPE,
@@ -27,8 +28,6 @@ from triplegoal.measurement.likelihood import (
     INTERCEPT,
     SLOPE,
     Curves,
-    Persons,
-    log_likelihood,
 )
 from triplegoal.population.mixture import (
     MEAN,

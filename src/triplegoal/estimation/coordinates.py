@@ -15,7 +15,7 @@ from triplegoal.core.calibration import Calibration
 from triplegoal.estimation.anchors import Anchors
 from triplegoal.estimation.starting import owners, starting_values
 from triplegoal.measurement.item_model import ItemModel
-from triplegoal.measurement.likelihood import (
+from triplegoal.measurement.tabulation import (
     D_GUESSING,
     D_INTERCEPT,
     D_SLOPE,

@@ -18,8 +18,9 @@ from triplegoal.estimation.starting import owners
 from triplegoal.estimation.warp import Warp
 from triplegoal.measurement.evidence import Evidence, Reduction
 from triplegoal.measurement.item_model import ItemModel
-from triplegoal.measurement.likelihood import GUESSING, Curves, Persons
+from triplegoal.measurement.likelihood import Persons
 from triplegoal.measurement.resolution import FOR_SAMPLING, choose_grid
+from triplegoal.measurement.tabulation import GUESSING, Curves
 from triplegoal.population.mixture import Mixture, Rows
 
 

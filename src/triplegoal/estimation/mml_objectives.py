@@ -10,14 +10,8 @@ from triplegoal.core.grid import Grid
 from triplegoal.data.responses import Responses
 from triplegoal.estimation.coordinates import Coordinates
 from triplegoal.measurement.evidence import GROUP, ROW, Evidence
-from triplegoal.measurement.likelihood import (
-    D_GUESSING,
-    GUESSING,
-    INTERCEPT,
-    Curves,
-    Persons,
-    log_likelihood,
-)
+from triplegoal.measurement.likelihood import VALUE, Persons, log_likelihood
+from triplegoal.measurement.tabulation import D_GUESSING, GUESSING, INTERCEPT, Curves
 from triplegoal.population.nonparametric import mixing_weights
 
 # Between the SD of a group and the geometric mean of all the groups' SDs.
@@ -60,7 +54,8 @@ class MarginalLikelihood(ABC):
         """Each person's exact log-likelihood, unweighted."""
         self(t)
         self.exact()
-        values = np.append(self.persons.value + self.constants, 0.0)[row]
+        by_row = self.persons.points[VALUE, : len(self.constants)] + self.constants
+        values = np.append(by_row, 0.0)[row]
         if self.curves.guessing:
             return values
         return values - responses.totals(self.curves.cell[INTERCEPT][self.items.model.cell])

@@ -10,6 +10,7 @@ from triplegoal.core.grid import Grid, spanning
 from triplegoal.core.jit import kernel
 from triplegoal.core.lanes import pad
 from triplegoal.core.posterior import Posterior
+from triplegoal.core.vector_math import vlog
 from triplegoal.data.responses import Responses, grouped
 from triplegoal.measurement.evidence import (
     GROUP,
@@ -19,17 +20,9 @@ from triplegoal.measurement.evidence import (
     category_scores,
     reduce_responses,
 )
-from triplegoal.measurement.likelihood import (
-    GUESSING,
-    INTERCEPT,
-    SLOPE,
-    Curves,
-    block_curve,
-    posterior,
-    tabulate,
-    weighted_scores,
-)
+from triplegoal.measurement.likelihood import block_curve, exponentiate, log_masses, weighted_scores
 from triplegoal.measurement.resolution import FOR_SCORING, choose_grid
+from triplegoal.measurement.tabulation import GUESSING, INTERCEPT, SLOPE, Curves, tabulate
 from triplegoal.population.mixture import grid_masses
 
 
@@ -197,7 +190,9 @@ def _conditionals(
             scores = sums[s, low - first : high - first]
             weighted_scores(evidence, curves, b, low, tilt[low:high], scores)
             for r in range(len(scores)):
-                scores[r], unit = posterior(evidence, curves, low + r, scores[r], shared, mass)
+                peak = log_masses(evidence, curves, low + r, scores[r], shared, mass)
+                whole = exponentiate(mass, peak)
+                scores[r] = peak + vlog(whole)
                 for q in range(masses.shape[2]):
-                    masses[s, low - first + r, q] = unit * mass[q]
+                    masses[s, low - first + r, q] = mass[q] / whole
             b += 1

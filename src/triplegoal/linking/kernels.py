@@ -12,7 +12,7 @@ import numpy as np
 from triplegoal.core.arrays import Floats, Ints
 from triplegoal.core.jit import inner, kernel, managed_kernel
 from triplegoal.core.vector_math import add_scaled, span, vexp, vlog
-from triplegoal.measurement.likelihood import (
+from triplegoal.measurement.tabulation import (
     D_INTERCEPT,
     D_SLOPE,
     NORMALISER,

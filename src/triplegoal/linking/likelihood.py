@@ -27,7 +27,7 @@ from triplegoal.linking.quadrature import (
     even_nodes,
     half_range,
 )
-from triplegoal.measurement.likelihood import D_INTERCEPT, D_SLOPE, INTERCEPT, SLOPE, Curves
+from triplegoal.measurement.tabulation import D_INTERCEPT, D_SLOPE, INTERCEPT, SLOPE, Curves
 
 _MOST_CURVE_VALUES = 40_000_000
 

@@ -12,16 +12,8 @@ from triplegoal.linking.layout import Layout
 from triplegoal.linking.likelihood import Likelihood
 from triplegoal.linking.quadrature import Point, Rule, even_nodes
 from triplegoal.measurement.evidence import reduce_responses
-from triplegoal.measurement.likelihood import (
-    D_INTERCEPT,
-    D_SLOPE,
-    INTERCEPT,
-    SCORE,
-    SLOPE,
-    Curves,
-    Persons,
-    log_likelihood,
-)
+from triplegoal.measurement.likelihood import Persons, log_likelihood
+from triplegoal.measurement.tabulation import D_INTERCEPT, D_SLOPE, INTERCEPT, SCORE, SLOPE, Curves
 
 
 class PooledLikelihood(Likelihood):

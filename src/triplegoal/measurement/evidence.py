@@ -116,7 +116,12 @@ def reduce_responses(
     many = (np.bincount(form[first]) > 1.5 * n_points)[form[first]] & (not items.has_guessing)
     block = 2 * form[first] + (many & (extreme == 0))
     order = np.flatnonzero(n_answered[first] > 0)
-    order = order[np.argsort(block[order], kind="stable")]
+    if items.has_guessing:
+        order = order[np.argsort(total[order], kind="stable")]
+    # Neighbours whose loops are equally long, over much the same items, are quickest to evaluate.
+    opening = responses.item[responses.start[first[order]]]
+    likeness = n_answered[first[order]].astype(np.int64) * n_items + opening
+    order = order[np.argsort(likeness * (block.max() + 1) + block[order], kind="stable")]
     person, block = first[order], block[order]
     position = np.full(len(first), -1)
     position[order] = np.arange(len(order))

@@ -1,6 +1,8 @@
 """The marginal likelihood of the responses and its gradient, with the trait summed out on a grid.
 
-This one kernel serves every unidimensional model, in maximum likelihood and in the sampler.
+This one kernel serves every unidimensional model, in maximum likelihood and in the sampler. It
+sums over the nodes at *points*: the rows of a block or, if it is interpolated, a few dozen values
+of the weighted score that stand for them.
 """
 
 from typing import NamedTuple
@@ -8,55 +10,28 @@ from typing import NamedTuple
 import numpy as np
 
 from triplegoal.core.arrays import Floats, Ints, aligned_zeros
-from triplegoal.core.calibration import Calibration
 from triplegoal.core.jit import inner, kernel
-from triplegoal.core.lanes import filled, greatest, if_below, pad, padded, strips, total
+from triplegoal.core.lanes import WIDTH, filled, greatest, if_below, padded, strips, total
 from triplegoal.core.vector_math import dot, vexp, vlog
-from triplegoal.measurement.evidence import (
-    ANSWER,
-    GROUP,
-    INTERPOLATED,
-    ITEM,
-    ROW,
-    TERM,
-    Evidence,
-)
+from triplegoal.measurement.evidence import ANSWER, GROUP, INTERPOLATED, ITEM, ROW, TERM, Evidence
 from triplegoal.measurement.interpolation import TILE, condense, expand
+from triplegoal.measurement.tabulation import (
+    D_SLOPE,
+    NORMALISER,
+    ODDS,
+    RIGHT,
+    SEEN,
+    SLOPE,
+    Curves,
+    item_derivatives,
+    tabulate,
+)
 
-SLOPE, GUESSING, D_SLOPE, D_GUESSING = range(4)
-SCORE, INTERCEPT, D_INTERCEPT = range(3)
-NORMALISER, ODDS, SEEN, RIGHT = range(4)
-
-
-class Curves(NamedTuple):
-    """The items on a grid. Cell ``c`` of item ``i`` has log weight
-    ``slope[i] * score[c] * theta - intercept[c]``.
-
-    ``item`` and ``cell`` hold the parameters and their derivatives, in the rows named above.
-    ``table[:, i]`` has, at each node, the log of 1 / P(first cell); the log odds of a correct
-    answer (3PL only); and the expected numbers who took the item and who got it right. Its last
-    entry stands for all items together. The last node is repeated to fill a strip.
-    """
-
-    start: Ints
-    nodes: Floats
-    item: Floats
-    cell: Floats
-    probability: Floats
-    table: Floats
-    guessing: bool
-
-    @classmethod
-    def allocate(cls, items: Calibration, nodes: Floats) -> "Curves":
-        """Room for items with this layout, filled with their parameters."""
-        n, q = len(items.items), padded(len(nodes))
-        item, cell = np.zeros((4, n)), np.zeros((3, len(items.scores)))
-        item[SLOPE], item[GUESSING] = items.discrimination, items.guessing
-        cell[SCORE] = items.scores
-        cell[INTERCEPT] = items.offsets * items.discrimination[items.cell_item]
-        start, grid = np.array(items.start, np.int64), pad(nodes, nodes[-1])
-        probability, table = aligned_zeros(len(items.scores), q), aligned_zeros(4, n + 1, q)
-        return cls(start, grid, item, cell, probability, table, items.has_guessing)
+SCORE, SHARE, MEAN, VALUE = range(4)
+BLOCK, OWN_ROW = range(2)
+SHARED, PRESENT, PEAK, SUM = range(WIDTH, WIDTH + 4)
+# A block with fewer rows than this is read row by row, and a larger one item by item.
+_FEW_ROWS = 8
 
 
 class Persons(NamedTuple):
@@ -65,8 +40,10 @@ class Persons(NamedTuple):
     In: ``log_prior[group]``, the log mass at each node, and ``tilt[row]``, which multiplies a
     row's prior by ``exp(tilt * theta)`` and so shifts a normal one. Out: ``occupancy[group]``, the
     expected count at each node, and ``mean[row]``, the posterior mean. These are the derivatives
-    in ``log_prior`` and, per unit of weight, in ``tilt``. ``value[row]`` is the log of the
-    row's sum over the nodes, unless its block is interpolated.
+    in ``log_prior`` and, per unit of weight, in ``tilt``.
+
+    ``points`` has each point's weighted score, share of the persons, posterior mean and log sum
+    over the nodes; ``places`` has its block and row.
 
     Given ``pool``, each point's posterior is also computed under the prior times ``reweight``.
     ``pooled[pool[point]]`` gets the weighted sum of those, and ``pool_weight`` the weights.
@@ -76,11 +53,13 @@ class Persons(NamedTuple):
     tilt: Floats
     occupancy: Floats
     mean: Floats
-    value: Floats
+    points: Floats
+    places: Ints
     pool: Ints
     reweight: Floats
     pooled: Floats
     pool_weight: Floats
+    batch: Floats
     work: Floats
 
     @classmethod
@@ -91,12 +70,15 @@ class Persons(NamedTuple):
         width, pool = padded(n_nodes), np.zeros(0, np.int64) if pool is None else pool
         log_prior, occupancy = aligned_zeros(2, n_groups, width)
         log_prior[:, n_nodes:] = -np.inf
-        tilt, mean, value = np.zeros((3, len(evidence.weight)))
+        tilt, mean = np.zeros((2, len(evidence.weight)))
+        room = padded(max(len(evidence.weight), evidence.n_points))
+        points, places = np.zeros((4, room)), np.zeros((2, room), np.int64)
         reweight, pooled = aligned_zeros(width), aligned_zeros(pool.max(initial=-1) + 1, width)
         reweight[:] = 1.0
-        work = aligned_zeros(8, padded(max(n_nodes, TILE, len(evidence.cosines)) + 1))
         pools = pool, reweight, pooled, np.zeros(len(pooled))
-        return cls(log_prior, tilt, occupancy, mean, value, *pools, work)
+        batch = aligned_zeros(SUM + 1, width)
+        work = aligned_zeros(3, padded(max(TILE, len(evidence.cosines)) + 1))
+        return cls(log_prior, tilt, occupancy, mean, points, places, *pools, batch, work)
 
 
 @kernel
@@ -105,92 +87,48 @@ def log_likelihood(evidence: Evidence, curves: Curves, persons: Persons) -> floa
 
     Where all slopes are equal, only the sum of their derivatives has a meaning.
     """
-    nodes, bounds, work = curves.nodes, evidence.bounds, persons.work
-    n_nodes, n_points = len(nodes), len(evidence.cosines)
-    shared, mass, present = work[3], work[4], work[5]
     tabulate(curves)
-    for i in range(len(curves.start)):
-        for q in strips(n_nodes):
-            curves.table[SEEN, i][q] = curves.table[RIGHT, i][q] = 0.0
-    for i in range(len(curves.start) - 1):
-        curves.item[D_SLOPE, i] = 0.0
-    for group in range(len(persons.occupancy)):
-        for q in strips(n_nodes):
-            persons.occupancy[group][q] = 0.0
+    _clear(curves.item[D_SLOPE:])
+    _clear(persons.occupancy)
+    _clear(persons.pooled)
     for pool in range(len(persons.pooled)):
         persons.pool_weight[pool] = 0.0
-        for q in strips(n_nodes):
-            persons.pooled[pool][q] = 0.0
-    result, point = 0.0, 0
-    for b in evidence.blocks:
-        first, last = bounds[b, ROW], bounds[b + 1, ROW]
-        block_curve(evidence, curves, b, persons.log_prior[bounds[b, GROUP]], shared)
-        scores, weights = persons.mean[first:last], evidence.weight[first:last]
-        weighted_scores(evidence, curves, b, first, persons.tilt[first:last], scores)
-        points, shares = scores, weights
-        if bounds[b, INTERPOLATED]:
-            points, shares = work[6, :n_points], work[7, :n_points]
-            condense(scores, weights, evidence.cosines, points, shares, work)
-        for q in strips(n_nodes):
-            present[q] = 0.0
-        for j in range(len(points)):
-            share, mean = shares[j], filled(0.0)
-            value, unit = posterior(evidence, curves, first + j, points[j], shared, mass)
-            persons.value[min(first + j, last - 1)] = value
-            result += share * value
-            for q in strips(n_nodes):
-                mean += mass[q] * nodes[q]
-                present[q] += share * unit * mass[q]
-            points[j] = unit * total(mean)
-            if len(persons.pool):
-                _add_to_pool(persons, persons.pool[point + j], share, mass)
-            if curves.guessing:
-                start = evidence.right_start
-                for q in strips(n_nodes):
-                    count = share * unit * mass[q]
-                    for n in range(start[first + j], start[first + j + 1]):
-                        curves.table[RIGHT, evidence.right[n]][q] += count
-        point += len(points)
-        if bounds[b, INTERPOLATED]:
-            expand(points, evidence.cosines, scores, work)
-        for q in strips(n_nodes):
-            persons.occupancy[bounds[b, GROUP]][q] += present[q]
-        _credit_block(evidence, curves, b, present, weights, scores, work[0])
-    return result + _item_derivatives(evidence.cell_count, curves)
+    n_points = _place_points(evidence, curves, persons)
+    for first in range(0, n_points, WIDTH):
+        last = min(first + WIDTH, n_points)
+        _fill_batch(evidence, curves, persons, first, last)
+        _count_batch(evidence, curves, persons, first, last, n_points)
+    _credit_slopes(evidence, curves, persons)
+    of_points = dot(persons.points[SHARE, :n_points], persons.points[VALUE])
+    return of_points + item_derivatives(evidence.cell_count, curves)
 
 
 @inner
-def tabulate(curves: Curves) -> None:
-    """Fill the normalisers, the odds, and the probabilities of all cells but each item's first."""
-    nodes, start, cell, p = curves.nodes, curves.start, curves.cell, curves.probability
-    everything = curves.table[NORMALISER, -1]
-    for q in strips(len(nodes)):
-        everything[q] = 0.0
-    # Two short passes overlap better in the processor than one long one.
-    peaks, sums = curves.table[NORMALISER], curves.table[SEEN]
-    for i in range(len(start) - 1):
-        for q in strips(len(nodes)):
-            # Each cell joins the item's running sum in turn. Weights are relative to the largest.
-            peak, weights = filled(0.0), filled(1.0)
-            for c in range(start[i] + 1, start[i + 1]):
-                gap = curves.item[SLOPE, i] * cell[SCORE, c] * nodes[q] - cell[INTERCEPT, c] - peak
-                lesser = vexp(if_below(gap, 0.0, gap, 0.0 - gap))
-                p[c][q], rest = if_below(gap, 0.0, lesser, 1.0), if_below(gap, 0.0, 1.0, lesser)
-                peak, weights = peak + if_below(gap, 0.0, 0.0, gap), weights * rest + p[c][q]
-                for earlier in range(start[i] + 1, c):
-                    p[earlier][q] *= rest
-            peaks[i][q], sums[i][q] = peak, weights
-    for i in range(len(start) - 1):
-        floor = curves.item[GUESSING, i]
-        log_miss = vlog(1 - floor) if curves.guessing else 0.0
-        for q in strips(len(nodes)):
-            for c in range(start[i] + 1, start[i + 1]):
-                p[c][q] /= sums[i][q]
-            normaliser = curves.table[NORMALISER, i][q] = peaks[i][q] + vlog(sums[i][q]) - log_miss
-            everything[q] += normaliser
-            if curves.guessing:
-                passing = floor + (1 - floor) * p[start[i] + 1][q]
-                curves.table[ODDS, i][q] = vlog(passing) + normaliser
+def weighted_scores(
+    evidence: Evidence, curves: Curves, b: int, first: int, tilt: Floats, out: Floats
+) -> None:
+    """``T`` plus the tilt, for the rows of a block from ``first`` on."""
+    bounds, slopes = evidence.bounds, curves.item[SLOPE]
+    common, totals = 0.0 if len(evidence.answers) else slopes[0], evidence.total[first:]
+    for r in range(len(out)):
+        out[r] = tilt[r] + common * totals[r]
+    items = evidence.items[bounds[b, ITEM] : bounds[b + 1, ITEM]]
+    answers = evidence.answers[bounds[b, ANSWER] + first - bounds[b, ROW] :]
+    stride = bounds[b + 1, ROW] - bounds[b, ROW]
+    if stride < _FEW_ROWS:
+        for r in range(len(out)):
+            score = 0.0
+            for k in range(len(items)):
+                score += slopes[items[k]] * answers[np.uint64(k * stride + r)]
+            out[r] += score
+        return
+    # In tiles, which stay in the fastest cache while every item passes over them.
+    for tile in range(0, len(out), TILE):
+        part = out[tile : tile + TILE]
+        for k in range(len(items)):
+            slope, own = slopes[items[k]], answers[k * stride + tile :]
+            for r in range(len(part)):
+                part[r] += slope * own[r]
 
 
 @inner
@@ -206,43 +144,92 @@ def block_curve(evidence: Evidence, curves: Curves, b: int, log_prior: Floats, o
 
 
 @inner
-def weighted_scores(
-    evidence: Evidence, curves: Curves, b: int, first: int, tilt: Floats, out: Floats
-) -> None:
-    """``T`` plus the tilt, for the rows of a block from ``first`` on."""
-    bounds = evidence.bounds
-    common = 0.0 if len(evidence.answers) else curves.item[SLOPE, 0]
-    total = evidence.total[first:]
-    for r in range(len(out)):
-        out[r] = tilt[r] + common * total[r]
-    # In tiles, which stay in the fastest cache while every item passes over them.
-    for tile in range(0, len(out), TILE):
-        part = out[tile : tile + TILE]
-        for k in range(bounds[b + 1, ITEM] - bounds[b, ITEM]):
-            slope = curves.item[SLOPE, evidence.items[bounds[b, ITEM] + k]]
-            answers = evidence.answers[_answer(bounds, b, k, first + tile) :]
-            for r in range(len(part)):
-                part[r] += slope * answers[r]
+def log_masses(
+    evidence: Evidence, curves: Curves, row: int, score: float, shared: Floats, out: Floats
+) -> float:
+    """One row's log posterior, up to a constant. Returns its greatest value."""
+    peaks = filled(-np.inf)
+    for q in strips(len(curves.nodes)):
+        log_mass = shared[q] + score * curves.nodes[q]
+        if curves.guessing:
+            for i in evidence.right[evidence.right_start[row] : evidence.right_start[row + 1]]:
+                log_mass += curves.table[ODDS, i][q]
+        out[q], peaks = log_mass, if_below(peaks, log_mass, log_mass, peaks)
+    return greatest(peaks)
 
 
 @inner
-def posterior(
-    evidence: Evidence, curves: Curves, row: int, score: float, shared: Floats, mass: Floats
-) -> tuple[float, float]:
-    """Fill ``mass`` with a multiple of one row's posterior. Returns the log of the row's sum over
-    the nodes, and the factor that makes ``mass`` sum to one."""
-    nodes, peaks, sums = curves.nodes, filled(-np.inf), filled(0.0)
-    for q in strips(len(nodes)):
-        log_mass = shared[q] + score * nodes[q]
-        if curves.guessing:
-            for n in range(evidence.right_start[row], evidence.right_start[row + 1]):
-                log_mass += curves.table[ODDS, evidence.right[n]][q]
-        mass[q], peaks = log_mass, if_below(peaks, log_mass, log_mass, peaks)
-    peak = greatest(peaks)
-    for q in strips(len(nodes)):
-        mass[q] = vexp(mass[q] - peak)
-        sums += mass[q]
-    return peak + vlog(total(sums)), 1 / total(sums)
+def exponentiate(masses: Floats, peak: float) -> float:
+    """Turn `log_masses` into masses of at most one, and return their sum."""
+    sums = filled(0.0)
+    for q in strips(len(masses)):
+        masses[q] = vexp(masses[q] - peak)
+        sums += masses[q]
+    return total(sums)
+
+
+@inner
+def _place_points(evidence: Evidence, curves: Curves, persons: Persons) -> int:
+    """List the points of the blocks, and return their number."""
+    bounds, points, start = evidence.bounds, persons.points, 0
+    for b in evidence.blocks:
+        first, last = bounds[b, ROW], bounds[b + 1, ROW]
+        scores, weights = persons.mean[first:last], evidence.weight[first:last]
+        weighted_scores(evidence, curves, b, first, persons.tilt[first:last], scores)
+        end = start + (len(evidence.cosines) if bounds[b, INTERPOLATED] else last - first)
+        if bounds[b, INTERPOLATED]:
+            own, shares = points[SCORE, start:end], points[SHARE, start:end]
+            condense(scores, weights, evidence.cosines, own, shares, persons.work)
+        for r in range(end - start):
+            persons.places[BLOCK, start + r], persons.places[OWN_ROW, start + r] = b, first + r
+            if not bounds[b, INTERPOLATED]:
+                points[SCORE, start + r], points[SHARE, start + r] = scores[r], weights[r]
+        start = end
+    return start
+
+
+@inner
+def _fill_batch(
+    evidence: Evidence, curves: Curves, persons: Persons, first: int, last: int
+) -> None:
+    """The posteriors of a strip of points. Each stage is finished for all of them before the
+    next begins, so that the processor works on several at once."""
+    batch, blocks = persons.batch, persons.places[BLOCK]
+    for point in range(first, last):
+        b, row = blocks[point], persons.places[OWN_ROW, point]
+        if point == 0 or b != blocks[point - 1]:
+            prior = persons.log_prior[evidence.bounds[b, GROUP]]
+            block_curve(evidence, curves, b, prior, batch[SHARED])
+        score, out = persons.points[SCORE, point], batch[point - first]
+        batch[PEAK, point - first] = log_masses(evidence, curves, row, score, batch[SHARED], out)
+    for k in range(last - first):
+        batch[SUM, k] = exponentiate(batch[k], batch[PEAK, k])
+    for q in strips(WIDTH):
+        persons.points[VALUE, first:][q] = batch[PEAK][q] + vlog(batch[SUM][q])
+
+
+@inner
+def _count_batch(
+    evidence: Evidence, curves: Curves, persons: Persons, first: int, last: int, n_points: int
+) -> None:
+    """Add those posteriors to the expected counts."""
+    present, blocks = persons.batch[PRESENT], persons.places[BLOCK]
+    for point in range(first, last):
+        mass, unit = persons.batch[point - first], 1 / persons.batch[SUM, point - first]
+        share, row = persons.points[SHARE, point], persons.places[OWN_ROW, point]
+        mean = filled(0.0)
+        for q in strips(len(mass)):
+            count = share * unit * mass[q]
+            mean += mass[q] * curves.nodes[q]
+            present[q] += count
+            if curves.guessing:
+                for i in evidence.right[evidence.right_start[row] : evidence.right_start[row + 1]]:
+                    curves.table[RIGHT, i][q] += count
+        persons.points[MEAN, point] = unit * total(mean)
+        if len(persons.pool):
+            _add_to_pool(persons, persons.pool[point], share, mass)
+        if point + 1 == n_points or blocks[point + 1] != blocks[point]:
+            _count_block(evidence, curves, persons, blocks[point])
 
 
 @inner
@@ -258,60 +245,49 @@ def _add_to_pool(persons: Persons, pool: int, share: float, mass: Floats) -> Non
 
 
 @inner
-def _credit_block(
-    evidence: Evidence,
-    curves: Curves,
-    b: int,
-    present: Floats,
-    weights: Floats,
-    means: Floats,
-    pulls: Floats,
-) -> None:
-    """Count a block's persons towards its items, and add the derivative of ``T`` in the slopes."""
-    bounds, seen = evidence.bounds, curves.table[SEEN]
-    lead, last, sign = _terms(evidence, curves, b)
-    for q in strips(len(curves.nodes)):
-        seen[evidence.terms[lead]][q] += present[q]
-        others = sign * present[q]
-        for term in evidence.terms[lead + 1 : last]:
-            seen[term][q] += others
-    for tile in range(0, len(means), TILE):
-        first, part, weight = bounds[b, ROW] + tile, means[tile : tile + TILE], weights[tile:]
-        for r in range(len(part)):
-            pulls[r] = weight[r] * part[r]
-        if not len(evidence.answers):
-            curves.item[D_SLOPE, 0] += dot(pulls[: len(part)], evidence.total[first:])
-        for k in range(bounds[b + 1, ITEM] - bounds[b, ITEM]):
-            answers = evidence.answers[_answer(bounds, b, k, first) :]
-            curves.item[D_SLOPE, evidence.items[bounds[b, ITEM] + k]] += dot(
-                pulls[: len(part)], answers
-            )
+def _count_block(evidence: Evidence, curves: Curves, persons: Persons, b: int) -> None:
+    """Hand the persons who are present on to the block's group and to its items."""
+    present, seen = persons.batch[PRESENT], curves.table[SEEN]
+    first, last, sign = _terms(evidence, curves, b)
+    for q in strips(len(present)):
+        count, present[q] = present[q], 0.0
+        persons.occupancy[evidence.bounds[b, GROUP]][q] += count
+        seen[evidence.terms[first]][q] += count
+        for term in evidence.terms[first + 1 : last]:
+            seen[term][q] += sign * count
 
 
 @inner
-def _item_derivatives(cell_count: Floats, curves: Curves) -> float:
-    """Finish the derivatives from the expected counts; return the part that is free of theta."""
-    nodes, start, cell = curves.nodes, curves.start, curves.cell
-    constant = 0.0
-    for i in range(len(start) - 1):
-        floor = curves.item[GUESSING, i]
-        for c in range(start[i] + 1, start[i + 1]):
-            expected = moment = lucky = filled(0.0)
-            for q in strips(len(nodes)):
-                p = curves.probability[c][q]
-                count = curves.table[SEEN, i][q] + curves.table[SEEN, -1][q]
-                if curves.guessing:
-                    count -= curves.table[RIGHT, i][q] / (floor + (1 - floor) * p)
-                    lucky -= count
-                expected += count * p
-                moment += count * p * nodes[q]
-            observed = cell_count[c]
-            if curves.guessing:
-                observed, curves.item[D_GUESSING, i] = 0.0, total(lucky) / (1 - floor)
-            cell[D_INTERCEPT, c] = total(expected) - observed
-            curves.item[D_SLOPE, i] -= cell[SCORE, c] * total(moment)
-            constant -= observed * cell[INTERCEPT, c]
-    return constant
+def _credit_slopes(evidence: Evidence, curves: Curves, persons: Persons) -> None:
+    """Carry the posterior means from the points to the rows, and through ``T`` to the slopes."""
+    bounds, d_slopes, pulls, start = evidence.bounds, curves.item[D_SLOPE], persons.work[0], 0
+    for b in evidence.blocks:
+        first, last = bounds[b, ROW], bounds[b + 1, ROW]
+        means, weights = persons.mean[first:last], evidence.weight[first:last]
+        if bounds[b, INTERPOLATED]:
+            end = start + len(evidence.cosines)
+            expand(persons.points[MEAN, start:end], evidence.cosines, means, persons.work)
+        else:
+            end = start + len(means)
+            for r in range(len(means)):
+                means[r] = persons.points[MEAN, start + r]
+        start, answers = end, evidence.answers[bounds[b, ANSWER] :]
+        items = evidence.items[bounds[b, ITEM] : bounds[b + 1, ITEM]]
+        if not len(evidence.answers):
+            for r in range(len(means)):
+                d_slopes[0] += weights[r] * means[r] * evidence.total[first + r]
+        elif len(means) < _FEW_ROWS:
+            for r in range(len(means)):
+                pull = weights[r] * means[r]
+                for k in range(len(items)):
+                    d_slopes[items[k]] += pull * answers[np.uint64(k * len(means) + r)]
+        else:
+            for tile in range(0, len(means), TILE):
+                part, weight = means[tile : tile + TILE], weights[tile:]
+                for r in range(len(part)):
+                    pulls[r] = weight[r] * part[r]
+                for k in range(len(items)):
+                    d_slopes[items[k]] += dot(pulls[: len(part)], answers[k * len(means) + tile :])
 
 
 @inner
@@ -322,6 +298,7 @@ def _terms(evidence: Evidence, curves: Curves, b: int) -> tuple[int, int, float]
 
 
 @inner
-def _answer(bounds: Ints, b: int, k: int, row: int) -> int:
-    """Where a row's answer to the k-th item of its block is kept."""
-    return bounds[b, ANSWER] + k * (bounds[b + 1, ROW] - bounds[b, ROW]) + row - bounds[b, ROW]
+def _clear(table: Floats) -> None:
+    for i in range(table.shape[0]):
+        for q in range(table.shape[1]):
+            table[i, q] = 0.0

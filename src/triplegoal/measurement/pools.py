@@ -11,7 +11,8 @@ from triplegoal.core.arrays import Floats, Ints
 from triplegoal.core.calibration import Calibration
 from triplegoal.core.lanes import padded
 from triplegoal.measurement.evidence import Evidence
-from triplegoal.measurement.likelihood import Curves, Persons, log_likelihood
+from triplegoal.measurement.likelihood import Persons, log_likelihood
+from triplegoal.measurement.tabulation import Curves
 
 # So few points of evidence need no pooling.
 MOST_APART = 64

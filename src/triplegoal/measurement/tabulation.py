@@ -1,0 +1,110 @@
+"""The items' response curves on a grid, and the derivatives that follow from expected counts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from triplegoal.core.arrays import Floats, Ints, aligned_zeros
+from triplegoal.core.calibration import Calibration
+from triplegoal.core.jit import inner
+from triplegoal.core.lanes import filled, if_below, pad, padded, strips, total
+from triplegoal.core.vector_math import vexp, vlog
+
+SLOPE, GUESSING, D_SLOPE, D_GUESSING = range(4)
+SCORE, INTERCEPT, D_INTERCEPT = range(3)
+NORMALISER, ODDS, SEEN, RIGHT = range(4)
+
+
+class Curves(NamedTuple):
+    """The items on a grid. Cell ``c`` of item ``i`` has log weight
+    ``slope[i] * score[c] * theta - intercept[c]``.
+
+    ``item`` and ``cell`` hold the parameters and their derivatives, in the rows named above.
+    ``table[:, i]`` has, at each node, the log of 1 / P(first cell); the log odds of a correct
+    answer (3PL only); and the expected numbers who took the item and who got it right. Its last
+    entry stands for all items together. The last node is repeated to fill a strip.
+    """
+
+    start: Ints
+    nodes: Floats
+    item: Floats
+    cell: Floats
+    probability: Floats
+    table: Floats
+    guessing: bool
+
+    @classmethod
+    def allocate(cls, items: Calibration, nodes: Floats) -> "Curves":
+        """Room for items with this layout, filled with their parameters."""
+        n, q = len(items.items), padded(len(nodes))
+        item, cell = np.zeros((4, n)), np.zeros((3, len(items.scores)))
+        item[SLOPE], item[GUESSING] = items.discrimination, items.guessing
+        cell[SCORE] = items.scores
+        cell[INTERCEPT] = items.offsets * items.discrimination[items.cell_item]
+        start, grid = np.array(items.start, np.int64), pad(nodes, nodes[-1])
+        probability, table = aligned_zeros(len(items.scores), q), aligned_zeros(4, n + 1, q)
+        return cls(start, grid, item, cell, probability, table, items.has_guessing)
+
+
+@inner
+def tabulate(curves: Curves) -> None:
+    """Fill the normalisers, the odds, and the probabilities of all cells but each item's first;
+    set the counts to zero."""
+    nodes, start, cell, p = curves.nodes, curves.start, curves.cell, curves.probability
+    everything = curves.table[NORMALISER, -1]
+    for q in strips(len(nodes)):
+        everything[q] = 0.0
+    # Two short passes overlap better in the processor than one long one.
+    peaks, sums = curves.table[NORMALISER], curves.table[SEEN]
+    for i in range(len(start) - 1):
+        for q in strips(len(nodes)):
+            # Each cell joins the item's running sum in turn. Weights are relative to the largest.
+            peak, weights = filled(0.0), filled(1.0)
+            for c in range(start[i] + 1, start[i + 1]):
+                gap = curves.item[SLOPE, i] * cell[SCORE, c] * nodes[q] - cell[INTERCEPT, c] - peak
+                lesser = vexp(if_below(gap, 0.0, gap, 0.0 - gap))
+                p[c][q], rest = if_below(gap, 0.0, lesser, 1.0), if_below(gap, 0.0, 1.0, lesser)
+                peak, weights = peak + if_below(gap, 0.0, 0.0, gap), weights * rest + p[c][q]
+                for earlier in range(start[i] + 1, c):
+                    p[earlier][q] *= rest
+            peaks[i][q], sums[i][q] = peak, weights
+    for i in range(len(start) - 1):
+        floor = curves.item[GUESSING, i]
+        log_miss = vlog(1 - floor) if curves.guessing else 0.0
+        for q in strips(len(nodes)):
+            for c in range(start[i] + 1, start[i + 1]):
+                p[c][q] /= sums[i][q]
+            normaliser = curves.table[NORMALISER, i][q] = peaks[i][q] + vlog(sums[i][q]) - log_miss
+            everything[q] += normaliser
+            if curves.guessing:
+                passing = floor + (1 - floor) * p[start[i] + 1][q]
+                curves.table[ODDS, i][q] = vlog(passing) + normaliser
+    for i in range(len(start)):
+        for q in strips(len(nodes)):
+            curves.table[SEEN, i][q] = curves.table[RIGHT, i][q] = 0.0
+
+
+@inner
+def item_derivatives(cell_count: Floats, curves: Curves) -> float:
+    """Finish the derivatives from the expected counts; return the part that is free of theta."""
+    nodes, start, cell = curves.nodes, curves.start, curves.cell
+    constant = 0.0
+    for i in range(len(start) - 1):
+        floor = curves.item[GUESSING, i]
+        for c in range(start[i] + 1, start[i + 1]):
+            expected = moment = lucky = filled(0.0)
+            for q in strips(len(nodes)):
+                p = curves.probability[c][q]
+                count = curves.table[SEEN, i][q] + curves.table[SEEN, -1][q]
+                if curves.guessing:
+                    count -= curves.table[RIGHT, i][q] / (floor + (1 - floor) * p)
+                    lucky -= count
+                expected += count * p
+                moment += count * p * nodes[q]
+            observed = cell_count[c]
+            if curves.guessing:
+                observed, curves.item[D_GUESSING, i] = 0.0, total(lucky) / (1 - floor)
+            cell[D_INTERCEPT, c] = total(expected) - observed
+            curves.item[D_SLOPE, i] -= cell[SCORE, c] * total(moment)
+            constant -= observed * cell[INTERCEPT, c]
+    return constant
