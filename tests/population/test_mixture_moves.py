@@ -6,13 +6,13 @@ from scipy import special, stats
 from sympy.utilities.iterables import multiset_partitions
 
 from triplegoal.core.ensemble import PopulationDraws
-from triplegoal.core.jit import kernel
+from triplegoal.core.jit import managed_kernel
 from triplegoal.estimation.convergence import diagnose
 from triplegoal.population.mixture import Mixture, MixturePrior, Rows, record
 from triplegoal.population.mixture_moves import sweep
 
 
-@kernel
+@managed_kernel
 def run(rng, mixture, rows, concentration, start, components):
     for draw in range(len(concentration)):
         sweep(rng, mixture, rows, 64)

@@ -60,7 +60,7 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def managed_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` with reference counts, which it needs to allocate or to take a generator."""
+    """A `kernel` with reference counts, which it needs to allocate or to call BLAS."""
     return kernel(function, _nrt=True)
 
 
@@ -86,3 +86,17 @@ def primitive(function: Callable[..., Any]) -> Any:
     _digest(function.__module__)
     intrinsic: Any = numba.extending.intrinsic
     return intrinsic(function)
+
+
+@primitive
+def generator(typing: Any, bits: Any) -> Any:
+    """In a kernel, the generator of a bit generator. A generator that was passed in from Python
+    would need reference counts."""
+    kind = numba.types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = context.make_helper(builder, kind)
+        result.bit_generator = values[0]
+        return result._getvalue()
+
+    return kind(bits), generate

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from triplegoal.core.arrays import Floats, Ints
-from triplegoal.core.jit import inner, kernel, managed_kernel, spliced
+from triplegoal.core.jit import generator, inner, kernel, spliced
 from triplegoal.core.lanes import filled, strips, total
 from triplegoal.core.vector_math import dot, span, vexp, vlog
 from triplegoal.estimation.hmc import GRADIENT, VALUE, Walker, transition
@@ -145,14 +145,15 @@ def log_posterior(target: Target, y: Floats, gradient: Floats) -> float:
     return value + log_jacobian
 
 
-@managed_kernel
+@kernel
 def advance(
-    rng: np.random.Generator, target: Target, walker: Walker, n_moves: int, thin: int, adapt: bool,
-    values: Floats, start: Ints, components: Floats, trail: Floats,
+    bits: np.random.BitGenerator, target: Target, walker: Walker, n_moves: int, thin: int,
+    adapt: bool, values: Floats, start: Ints, components: Floats, trail: Floats,
 ) -> None:  # fmt: skip
     """Fill ``values`` with draws of ``xi``, the slopes, guessing and the concentration, and
     ``start`` and ``components`` with those of G. With no moves, G stays one normal. ``trail``, if
     it has room, gets the natural positions and gradients."""
+    rng = generator(bits)
     for draw in range(len(values)):
         for _ in range(thin):
             _iterate(rng, target, walker, n_moves, adapt)

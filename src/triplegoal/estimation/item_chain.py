@@ -133,7 +133,7 @@ class ItemChain:
         values, start = np.empty((n, len(self.walker.x) + 1)), np.zeros(n + 1, np.int64)
         components = np.empty((n * len(self.target.mixture.atoms) // 2, 3))
         trail = np.empty((n, 2, len(self.walker.x) * adapt))
-        state = self.rng, self.target, self.walker, self.n_moves
+        state = self.rng.bit_generator, self.target, self.walker, self.n_moves
         kernels.advance(*state, thin, adapt, values, start, components, trail)
         if adapt:
             self.trail.append(trail)

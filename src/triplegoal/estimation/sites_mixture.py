@@ -15,7 +15,7 @@ import numpy as np
 
 from triplegoal.core.arrays import Floats, Ints
 from triplegoal.core.ensemble import PopulationDraws
-from triplegoal.core.jit import inner, managed_kernel
+from triplegoal.core.jit import generator, inner, kernel
 from triplegoal.estimation.chains import Draws, Outcome, Sampling, population_summaries, run_chains
 from triplegoal.estimation.sites_gaussian import SpreadPosterior
 from triplegoal.population.mixture import (
@@ -65,7 +65,7 @@ class SiteChain:
     def advance(self, n: int, thin: int, adapt: bool) -> Draws:
         values, start = np.empty((n, 3)), np.zeros(n + 1, np.int64)
         components = np.empty((n * len(self.state.mixture.atoms) // 2, 3))
-        _advance(self.rng, self.state, MOVES, thin, values, start, components)
+        _advance(self.rng.bit_generator, self.state, MOVES, thin, values, start, components)
         return Draws(values, PopulationDraws.from_components(start, components))
 
 
@@ -88,12 +88,12 @@ def sample_sites(
     return run_chains(chains, monitor, sampling)
 
 
-@managed_kernel
+@kernel
 def _advance(
-    rng: np.random.Generator, state: State, n_moves: int, thin: int,
+    bits: np.random.BitGenerator, state: State, n_moves: int, thin: int,
     values: Floats, start: Ints, components: Floats,
 ) -> None:  # fmt: skip
-    place, mixture = state.place, state.mixture
+    rng, place, mixture = generator(bits), state.place, state.mixture
     for draw in range(len(values)):
         for _ in range(thin):
             value = _evaluate(rng, state, place[CENTRE], place[SPREAD], n_moves)

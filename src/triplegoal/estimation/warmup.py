@@ -32,6 +32,7 @@ class Warmup:
 
     def __init__(self, problem: Problem, dp: bool, rngs: list[np.random.Generator]) -> None:
         self.problem, self.dp, self.rounds = problem, dp, 0
+        self.pooled = dp and problem.evidence.n_points > MOST_APART
         gaussian, mode, self.factor = _normal_approximation(problem)
         evaluate(gaussian, mode)
         self.warp, self.mode = gaussian.warp, gaussian.warp.natural[POSITION].copy()
@@ -66,8 +67,9 @@ class Warmup:
         reference, pool = self._pools(items, warm.populations)
         for chain in chains:
             old = chain.target
-            self.warp.natural[:] = old.warp.natural
-            chain.target = problem.target(old.items, self.warp, old.mixture, self.grid, pool)
+            if regridded or reshaped or self.pooled:
+                chain.target = problem.target(old.items, self.warp, old.mixture, self.grid, pool)
+                chain.target.warp.natural[:] = old.warp.natural
             chain.walker = Walker.start(chain.walker.x, self.factor)
             chain.walker.state[STEP] = step * (1.3 if reshaped else 1.0)
             chain.settle(reference)
@@ -91,7 +93,7 @@ class Warmup:
     ) -> tuple[Floats, Ints | None]:
         """The reference G on the grid, and the pools under it. Any will do for few points."""
         evidence, widths = self.problem.evidence, np.exp(self.grid.log_widths)
-        if not self.dp or evidence.n_points <= MOST_APART:
+        if not self.pooled:
             return widths, np.arange(evidence.n_points) if self.dp else None
         reference = grid_masses(populations, self.grid).mean(axis=0)
         return reference, choose_pools(evidence, items, self.grid.nodes, reference)
@@ -163,4 +165,4 @@ def _n_moves(target: Target) -> int:
     )
     move = n_nodes * (40 + len(target.persons.pooled))
     needed = evidence.weight.sum() ** 0.75
-    return int(np.clip(np.sqrt(needed * 2 * gradient / move), 78, 20_000))
+    return int(np.clip(np.sqrt(needed * 2 * gradient / move), 90, 20_000))

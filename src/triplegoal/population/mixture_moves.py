@@ -46,44 +46,44 @@ def sweep(rng: Generator, mixture: Mixture, rows: Rows, n_moves: int) -> tuple[f
         mixture.work[CURRENT][q] = mixture.work[TRIAL][q] = 0.0
     for k in range(mixture.size[0]):
         _offer(mixture, rows, k)
-    n_units = 1 + total(counts)
+    log_units = vlog(1 + total(counts))
     before = value = _judge(rng, mixture, rows, -np.inf, 0.0)
-    move, onward = int(13 * rng.random()), 1 if rng.random() < 0.5 else 12
+    move, onward = int(9 * rng.random()), 1 if rng.random() < 0.5 else 8
     for _ in range(n_moves):
-        move = (move + onward) % 13
-        if move == 0:
+        move = (move + onward) % 9
+        if move % 2:
+            value = _walk(rng, mixture, rows, value, log_units)
+        elif move == 4:
+            value = _redraw_tail(rng, mixture, rows, value, log_units)
+        elif move % 6 == 0:
             _reorder(rng, mixture)
-        elif move == 1:
-            value = _redraw_tail(rng, mixture, rows, value, n_units)
-        elif move < 5:
-            value = _split_or_merge(rng, mixture, rows, value)
         else:
-            value = _walk(rng, mixture, rows, value, n_units)
+            value = _split_or_merge(rng, mixture, rows, value)
     return before, value
 
 
 @inner
-def _walk(rng: Generator, mixture: Mixture, rows: Rows, value: float, n_units: float) -> float:
+def _walk(rng: Generator, mixture: Mixture, rows: Rows, value: float, log_units: float) -> float:
     """Move one component by a step of random size, alone or against a partner."""
     atoms, size, prior = mixture.atoms, mixture.size[0], mixture.prior
-    j = k = _leading(rng, mixture) % size
-    if size > 1 and rng.random() < 0.65:
-        k = _leading(rng, mixture) % (size - 1)
+    j = k = _leading(rng, mixture, 1.0) % size
+    if size > 1 and rng.random() < 0.67:
+        k = _leading(rng, mixture, 0.6) % (size - 1)
         k += k >= j
     moments = j != k and rng.random() < 0.5
     weight, mean, variance = atoms[j, WEIGHT], atoms[j, MEAN], atoms[j, VARIANCE]
-    # A standard error or a few, and many more when the move keeps the moments.
-    step = 1.5 * vexp(vlog(n_units) * ((0.25 if moments else 0.12) * rng.random() - 0.5))
+    # A standard error or a few, and more when the move keeps the moments.
+    step = vexp(log_units * ((0.22 if moments else 0.15) * rng.random() - 0.5))
     changed = weight
     if j != k:
-        changed = (math.sqrt(weight) + 0.4 * step * rng.standard_normal()) ** 2
-    step = min(1.0, step / math.sqrt(math.sqrt(weight * changed)))
+        changed = (math.sqrt(weight) + 0.53 * step * rng.standard_normal()) ** 2
+    step = (1.4 if j == k else 0.6) * step / math.sqrt(math.sqrt(weight * changed))
     _put(
         atoms,
         size,
         changed,
-        mean + 0.55 * step * rng.standard_normal(),
-        variance * vexp(1.3 * step * rng.standard_normal()),
+        mean + min(step, 0.6) * rng.standard_normal(),
+        variance * vexp(1.6 * min(step, 1.1) * rng.standard_normal()),
     )
     log_ratio = (
         log_base_density(prior, atoms[size, MEAN], atoms[size, VARIANCE])
@@ -112,7 +112,7 @@ def _walk(rng: Generator, mixture: Mixture, rows: Rows, value: float, n_units: f
 def _split_or_merge(rng: Generator, mixture: Mixture, rows: Rows, value: float) -> float:
     """Break a component's stick in two, or mend a break, keeping the pair's mean and variance."""
     atoms, size, prior = mixture.atoms, mixture.size[0], mixture.prior
-    j, split = _leading(rng, mixture), rng.random() < 0.5
+    j, split = _leading(rng, mixture, 1.1), rng.random() < 0.5
     if j + (0 if split else 1) >= size or (split and 2 * size + 4 > len(atoms)):
         return value
     child, whole = j + 1, size
@@ -157,13 +157,13 @@ def _split_or_merge(rng: Generator, mixture: Mixture, rows: Rows, value: float) 
 
 @inner
 def _redraw_tail(
-    rng: Generator, mixture: Mixture, rows: Rows, value: float, n_units: float
+    rng: Generator, mixture: Mixture, rows: Rows, value: float, log_units: float
 ) -> float:
     """Cut the stick at a random depth. Draw the concentration given the breaks before the cut,
     and all that lies beyond it from the prior."""
     atoms, size, prior = mixture.atoms, mixture.size[0], mixture.prior
     # Shallow cuts let the concentration jump where the data are weak; deep ones pass elsewhere.
-    depth = (vlog(n_units) + 1) * rng.random() * (1.0 if rng.random() < 0.7 else rng.random() ** 3)
+    depth = (log_units + 1) * rng.random() * (0.4 + 0.6 * rng.random())
     depth = min(depth, -vlog(prior.leftover))
     left, cut = 0.0, vexp(-depth)
     kept = size
@@ -293,9 +293,9 @@ def _judge(rng: Generator, mixture: Mixture, rows: Rows, value: float, log_ratio
 
 
 @inner
-def _leading(rng: Generator, mixture: Mixture) -> int:
+def _leading(rng: Generator, mixture: Mixture, reach: float) -> int:
     """A position on the stick, most often an early one, where the weights are large."""
-    return int(-vlog(1 - rng.random()) * (0.7 + mixture.concentration[0]))
+    return int(-vlog(1 - rng.random()) * reach * (0.5 + 0.75 * mixture.concentration[0]))
 
 
 @inner
