@@ -117,11 +117,9 @@ class NonparametricLikelihood(MarginalLikelihood):
         n_nodes = len(self.grid.nodes)
         self.items.load(t, self.curves)
         log_likelihood(self.evidence, self.curves, self.flat)
-        table = self.flat.pooled[:, :n_nodes].T / self.flat.pooled.sum(axis=1)
-        if not np.isfinite(table).all():
+        table = self.flat.pooled[:, :n_nodes].T
+        if not np.isfinite(table.sum()):
             return -np.inf, np.full(len(t), np.nan)
-        self.weights = mixing_weights(
-            np.ascontiguousarray(table), self.flat.pool_weight, self.weights
-        )
+        self.weights = mixing_weights(table, self.flat.pool_weight, self.weights)
         self.persons.log_prior[0, :n_nodes] = np.log(np.maximum(self.weights, 1e-300))
         return self.of_items(t)
