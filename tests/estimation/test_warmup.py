@@ -124,7 +124,9 @@ def test_a_path_that_gains_absurdly_has_diverged():
 def test_there_is_no_density_where_rounding_would_swamp_it():
     data = simulate(50, 5, "2pl").responses
     model = item_model("2pl", data)
-    problem = Problem(model, data, reduce_responses(data, model.layout, model.slope_group), tg.Priors())
+    problem = Problem(
+        model, data, reduce_responses(data, model.layout, model.slope_group), tg.Priors()
+    )
     chain = warmup.Warmup(problem, False, [np.random.default_rng(0)]).chains[0]
     y = chain.walker.x.copy()
     assert evaluate(chain.target, y)[0] < 0

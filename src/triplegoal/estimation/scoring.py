@@ -182,7 +182,7 @@ def _conditionals(
             curves.item[SLOPE, i], curves.item[GUESSING, i] = slopes[s, i], guessing[s, i]
         for c in range(intercepts.shape[1]):
             curves.cell[INTERCEPT, c] = intercepts[s, c]
-        tabulate(curves)
+        tabulate(curves, True)
         b = opening
         while bounds[b, ROW] < last:
             low, high = max(bounds[b, ROW], first), min(bounds[b + 1, ROW], last)

@@ -65,7 +65,7 @@ def add_rows(sheets: Sheets, curves: Curves, score: Floats, table: Floats) -> No
         nodes = curves.nodes[a * m :]
         for q in range(m):
             nodes[q] = base[q] + sheets.residual[a]
-    tabulate(curves)
+    tabulate(curves, True)
     for b in range(len(sheets.bounds) - 1):
         first, last = sheets.bounds[b, 0], sheets.bounds[b + 1, 0]
         n, peak, sums = last - first, sheets.by_node[1], sheets.sums

@@ -24,6 +24,7 @@ from triplegoal.measurement.tabulation import (
     SLOPE,
     Curves,
     item_derivatives,
+    needs_items_apart,
     tabulate,
 )
 
@@ -87,7 +88,7 @@ def log_likelihood(evidence: Evidence, curves: Curves, persons: Persons) -> floa
 
     Where all slopes are equal, only the sum of their derivatives has a meaning.
     """
-    tabulate(curves)
+    tabulate(curves, needs_items_apart(evidence.terms, curves))
     _clear(curves.item[D_SLOPE:])
     _clear(persons.occupancy)
     _clear(persons.pooled)

@@ -47,13 +47,11 @@ class Curves(NamedTuple):
 
 
 @inner
-def tabulate(curves: Curves) -> None:
+def tabulate(curves: Curves, apart: bool) -> None:
     """Fill the normalisers, the odds, and the probabilities of all cells but each item's first;
-    set the counts to zero."""
+    set the counts to zero. Without ``apart``, only the normaliser of all items together is right.
+    """
     nodes, start, cell, p = curves.nodes, curves.start, curves.cell, curves.probability
-    everything = curves.table[NORMALISER, -1]
-    for q in strips(len(nodes)):
-        everything[q] = 0.0
     # Two short passes overlap better in the processor than one long one.
     peaks, sums = curves.table[NORMALISER], curves.table[SEEN]
     for i in range(len(start) - 1):
@@ -68,20 +66,30 @@ def tabulate(curves: Curves) -> None:
                 for earlier in range(start[i] + 1, c):
                     p[earlier][q] *= rest
             peaks[i][q], sums[i][q] = peak, weights
-    for i in range(len(start) - 1):
-        floor = curves.item[GUESSING, i]
-        log_miss = vlog(1 - floor) if curves.guessing else 0.0
-        for q in strips(len(nodes)):
+    for q in strips(len(nodes)):
+        everything, product = filled(0.0), filled(1.0)
+        for i in range(len(start) - 1):
             for c in range(start[i] + 1, start[i + 1]):
                 p[c][q] /= sums[i][q]
-            normaliser = curves.table[NORMALISER, i][q] = peaks[i][q] + vlog(sums[i][q]) - log_miss
-            everything[q] += normaliser
+            # One logarithm can serve many items.
+            normaliser, product = peaks[i][q], product * sums[i][q]
+            if apart or i % 64 == 63 or i == len(start) - 2:
+                normaliser, product = normaliser + vlog(product), filled(1.0)
             if curves.guessing:
+                floor = curves.item[GUESSING, i]
+                normaliser -= vlog(1 - floor)
                 passing = floor + (1 - floor) * p[start[i] + 1][q]
                 curves.table[ODDS, i][q] = vlog(passing) + normaliser
-    for i in range(len(start)):
-        for q in strips(len(nodes)):
+            curves.table[NORMALISER, i][q] = normaliser
             curves.table[SEEN, i][q] = curves.table[RIGHT, i][q] = 0.0
+            everything += normaliser
+        curves.table[NORMALISER, -1][q], curves.table[SEEN, -1][q] = everything, 0.0
+
+
+@inner
+def needs_items_apart(terms: Ints, curves: Curves) -> bool:
+    """False if everyone took every item, which makes one block or two."""
+    return curves.guessing or len(terms) > 2 or min(terms[0], terms[-1]) < len(curves.start) - 1
 
 
 @inner

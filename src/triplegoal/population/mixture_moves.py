@@ -27,6 +27,7 @@ from triplegoal.population.mixture import (
 
 # The mixed profile, then the rows' likelihoods, as they stand and on trial.
 CURRENT, TRIAL, FITTED, TRIAL_FITTED = range(4)
+_SCREEN = 1.5
 Generator = np.random.Generator
 
 
@@ -47,7 +48,7 @@ def sweep(rng: Generator, mixture: Mixture, rows: Rows, n_moves: int) -> tuple[f
     for k in range(mixture.size[0]):
         _offer(mixture, rows, k)
     log_units = vlog(1 + total(counts))
-    before = value = _judge(rng, mixture, rows, -np.inf, 0.0)
+    before = value = _judge(mixture, rows, -np.inf)
     move, onward = int(9 * rng.random()), 1 if rng.random() < 0.5 else 8
     for _ in range(n_moves):
         move = (move + onward) % 9
@@ -93,13 +94,15 @@ def _walk(rng: Generator, mixture: Mixture, rows: Rows, value: float, log_units:
     if j != k:
         log_ratio += _make_up(mixture, k, j, size, size + 1, moments)
         log_ratio += _stick_ratio(mixture, j, k, changed - weight)
-        if not log_ratio > -np.inf:
-            return value
+    margin = _margin(rng, log_ratio)
+    if margin == -np.inf:
+        return value
+    if j != k:
         _withdraw(mixture, k)
         _offer(mixture, rows, size + 1)
     _withdraw(mixture, j)
     _offer(mixture, rows, size)
-    judged = _judge(rng, mixture, rows, value, log_ratio)
+    judged = _judge(mixture, rows, value - margin)
     if judged == -np.inf:
         return value
     _exchange(atoms, j, size)
@@ -135,13 +138,16 @@ def _split_or_merge(rng: Generator, mixture: Mixture, rows: Rows, value: float) 
         - 0.5 * (mean - prior.mean) ** 2 / prior.variance
         + 0.5 * (mean - atoms[whole, MEAN]) ** 2 / spread
     )
+    margin = _margin(rng, log_ratio)
+    if margin == -np.inf:
+        return value
     _withdraw(mixture, j)
     _offer(mixture, rows, size)
     if split:
         _offer(mixture, rows, child)
     else:
         _withdraw(mixture, child)
-    judged = _judge(rng, mixture, rows, value, log_ratio)
+    judged = _judge(mixture, rows, value - margin)
     if judged == -np.inf:
         return value
     _exchange(atoms, j, size)
@@ -187,7 +193,7 @@ def _redraw_tail(
         _withdraw(mixture, k)
     for k in range(size, end):
         _offer(mixture, rows, k)
-    judged = _judge(rng, mixture, rows, value, 0.0)
+    judged = _judge(mixture, rows, value - _margin(rng, 0.0))
     if judged == -np.inf:
         return value
     for k in range(end - size):
@@ -275,15 +281,26 @@ def _withdraw(mixture: Mixture, k: int) -> None:
 
 
 @inner
-def _judge(rng: Generator, mixture: Mixture, rows: Rows, value: float, log_ratio: float) -> float:
-    """Accept the trial and return its log-likelihood, or discard it and return -inf."""
+def _margin(rng: Generator, log_ratio: float) -> float:
+    """How far the log-likelihood may fall in a move with this ratio of priors and proposals.
+
+    The part of the ratio beyond `_SCREEN` must pass a Metropolis test of its own, so that most
+    hopeless moves end here, with -inf. An exponential variable has no memory, and serves for both.
+    """
+    luck = -vlog(1 - rng.random())
+    return luck + min(log_ratio, _SCREEN) if luck + log_ratio > -_SCREEN else -np.inf
+
+
+@inner
+def _judge(mixture: Mixture, rows: Rows, least: float) -> float:
+    """Accept the trial if its log-likelihood is above ``least``, and return that; or else -inf."""
     weights, work, sums = rows.table[-1], mixture.work, filled(0.0)
     for r in strips(len(weights)):
         fitted = work[TRIAL_FITTED][r] = marginal_likelihoods(rows, work[TRIAL], r)
         # What is left of a row after so large a subtraction is rounding error.
         sums += weights[r] * if_below(1e-10 * work[FITTED][r], fitted, vlog(fitted), np.nan)
     proposed = total(sums)
-    if vlog(1 - rng.random()) < proposed - value + log_ratio:
+    if proposed > least:
         for r in strips(work.shape[1]):
             work[CURRENT][r], work[FITTED][r] = work[TRIAL][r], work[TRIAL_FITTED][r]
         return proposed
