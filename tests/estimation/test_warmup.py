@@ -87,7 +87,12 @@ def test_a_fitted_warp_finds_the_ridges_that_made_the_draws():
     sds = np.repeat([0.1, 0.4, 1.0], 3)
     draws = np.array([natural(true, y) for y in rng.normal(0, sds, (5000, 9))])
     fit_warp(fitted, draws, 3.0)
-    np.testing.assert_allclose(fitted.intercepts[:3], true.intercepts[:3], atol=0.05)
+    for position in draws[:20]:
+        for warp in (true, fitted):
+            warp.natural[w.POSITION] = position
+            w.rewarp(warp, np.empty(9))
+        gap = fitted.intercepts[w.MIDDLE] - true.intercepts[w.MIDDLE]
+        assert (np.abs(gap) < 0.2 * sds[0] * true.intercepts[w.SPREAD]).all()
     np.testing.assert_allclose(fitted.guessing[w.TILT], true.guessing[w.TILT], atol=0.2)
 
 

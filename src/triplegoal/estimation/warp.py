@@ -6,7 +6,7 @@ to take short steps. It moves in ``y`` instead, where
 
     o     = knee * log(1 + exp(y_o))
     log a = y_a + tilt * o
-    d     = centre + pivot * a + lift * o + y_d * a^power / sqrt(1 + funnel / a^2)
+    d     = centre + (pivot + twist * o) * a + lift * o + y_d * a^power / sqrt(1 + funnel / a^2)
 
 Any constants give the right posterior; good ones make it round. The data hold an item's curve
 near a *pivot* on the trait, and trade guessing against the other two parameters. The prior is on
@@ -23,7 +23,8 @@ from triplegoal.core.jit import inner, kernel
 from triplegoal.core.lanes import filled, padded, strips, total
 from triplegoal.core.vector_math import vexp, vlog
 
-CENTRE, PIVOT, LIFT, POWER, FUNNEL, LOG_SLOPE, ODDS, MIDDLE, SPREAD, D_MIDDLE, D_SPREAD = range(11)
+CENTRE, PIVOT, LIFT, TWIST, POWER, FUNNEL = range(6)
+LOG_SLOPE, ODDS, MIDDLE, SPREAD, D_MIDDLE, D_SPREAD, D_LIFT = range(6, 13)
 KNEE, TILT = range(2)
 POSITION, GRADIENT = range(2)
 
@@ -44,7 +45,7 @@ class Warp(NamedTuple):
         guessing = np.zeros((2, n_guessing))
         guessing[KNEE] = 1e3
         natural = np.zeros((2, len(owner) + n_slopes + n_guessing))
-        return cls(owner, aligned_zeros(11, padded(len(owner))), guessing, natural)
+        return cls(owner, aligned_zeros(13, padded(len(owner))), guessing, natural)
 
     def copy(self) -> "Warp":
         intercepts = aligned_zeros(*self.intercepts.shape)
@@ -100,7 +101,7 @@ def pull_back(warp: Warp, y: Floats, gradient: Floats) -> None:
             gradient[n + warp.owner[j]] += natural[j] * rows[D_MIDDLE, j] + stretch
     for i in range(len(y) - guessing):
         odds, knee = rows[ODDS, i], warp.guessing[KNEE, i]
-        d_odds = (natural[guessing + i] - 1) / odds + natural[i] * rows[LIFT, i]
+        d_odds = (natural[guessing + i] - 1) / odds + natural[i] * rows[D_LIFT, i]
         d_odds += gradient[n + i] * warp.guessing[TILT, i]
         rate = 1 / (1 + vexp(-y[guessing + i]))
         gradient[guessing + i] = d_odds * knee * rate + 1 - rate
@@ -109,7 +110,8 @@ def pull_back(warp: Warp, y: Floats, gradient: Floats) -> None:
 @inner
 def _locate_intercepts(warp: Warp) -> float:
     """Each intercept's middle and spread at the natural slopes and guessing, with the derivatives
-    of the middle and of the log spread in the log slope. Returns the sum of the log spreads."""
+    of the middle and of the log spread in the log slope, and of the middle in the odds. Returns
+    the sum of the log spreads."""
     x, rows, n = warp.natural[POSITION], warp.intercepts, len(warp.owner)
     guessing, sums = len(x) - warp.guessing.shape[1], filled(0.0)
     for j in range(n):
@@ -121,7 +123,8 @@ def _locate_intercepts(warp: Warp) -> float:
         squeeze = 1 + rows[FUNNEL][j] / (slope * slope)
         log_spread = rows[POWER][j] * rows[LOG_SLOPE][j] - 0.5 * vlog(squeeze)
         rows[SPREAD][j], rows[D_SPREAD][j] = vexp(log_spread), rows[POWER][j] + 1 - 1 / squeeze
-        rows[D_MIDDLE][j] = rows[PIVOT][j] * slope
+        rows[D_MIDDLE][j] = (rows[PIVOT][j] + rows[TWIST][j] * rows[ODDS][j]) * slope
+        rows[D_LIFT][j] = rows[LIFT][j] + rows[TWIST][j] * slope
         rows[MIDDLE][j] = rows[CENTRE][j] + rows[D_MIDDLE][j] + rows[LIFT][j] * rows[ODDS][j]
         sums += log_spread
     return total(sums)

@@ -19,7 +19,7 @@ def fit_warp(warp: Warp, positions: Floats, prior_variance: float) -> None:
         odds = np.exp(log_odds)
         warp.guessing[w.KNEE] = _knees(odds)
         warp.guessing[w.TILT] = _regress([odds], logs, np.ones_like(logs))[0][1]
-        terms.append(odds)
+        terms += [odds, terms[0] * odds]
     power, funnel = np.zeros((2, len(owned)))
     weights, gaps = np.ones_like(logs), logs - logs.mean(axis=0)
     # The prior precision of an intercept at its typical slope. One shared slope makes no funnel.
