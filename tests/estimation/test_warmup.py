@@ -11,7 +11,7 @@ import triplegoal as tg
 from triplegoal.estimation import warmup
 from triplegoal.estimation import warp as w
 from triplegoal.estimation.convergence import diagnose
-from triplegoal.estimation.hmc import DIVERGENCES, Walker, metric, python_transition, refined
+from triplegoal.estimation.hmc import DIVERGENCES, Walker, python_transition, refined, triangle
 from triplegoal.estimation.item_chain import Problem, evaluate
 from triplegoal.estimation.warp_fitting import fit_warp
 from triplegoal.measurement.builders import item_model
@@ -101,7 +101,7 @@ SDS = np.r_[8.0, 0.2, np.ones(38)]
 
 def refined_sds(n_draws):
     draws = np.random.default_rng(0).normal(0, SDS, (n_draws, len(SDS)))
-    return np.linalg.norm(refined(np.eye(len(SDS)), draws, -draws / SDS**2)[0], axis=1)
+    return np.linalg.norm(refined(np.eye(len(SDS)), draws, -draws / SDS**2), axis=1)
 
 
 def test_a_refined_metric_has_the_geometric_mean_of_two_variances():
@@ -119,7 +119,7 @@ def test_a_path_that_gains_absurdly_has_diverged():
     def flattering(x):
         return (1e7 if abs(x[0]) > 0.5 else -0.5 * x[0] ** 2), -x
 
-    walker, rng = Walker.start(np.zeros(1), metric(np.eye(1))), np.random.default_rng(0)
+    walker, rng = Walker.start(np.zeros(1), triangle(np.eye(1))), np.random.default_rng(0)
     for _ in range(50):
         python_transition(rng, flattering, walker, False)
     assert abs(walker.x[0]) <= 0.5

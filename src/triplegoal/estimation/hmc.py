@@ -12,13 +12,14 @@ import numpy as np
 
 from triplegoal.core.arrays import Floats
 from triplegoal.core.jit import kernel, spliced
+from triplegoal.core.vector_math import add_scaled, dot
 
 VALUE, STEP, ADAPTED, DIVERGENCES = range(4)
 GRADIENT, PROPOSAL, PROPOSED_GRADIENT, MOMENTUM = range(4)
 
 
 class Walker(NamedTuple):
-    """A chain's position ``x``. ``factor[0] @ factor[0].T`` is near the posterior covariance.
+    """A chain's position ``x``. ``factor.T @ factor`` is near the posterior covariance.
 
     ``state`` has the log density at ``x`` (NaN when it must be computed again), the step size,
     and the numbers of adaptations and of divergences.
@@ -31,30 +32,35 @@ class Walker(NamedTuple):
 
     @classmethod
     def start(cls, x: Floats, factor: Floats) -> "Walker":
-        """``factor`` is the result of `metric`, and may be shared between chains."""
+        """``factor`` is the result of `triangle`, and may be shared between chains."""
         state = np.array([np.nan, len(x) ** -0.25, 0.0, 0.0])
         return cls(np.array(x, float), factor, state, np.zeros((4, len(x))))
 
 
 def metric(information: Floats, least: float = 0.05) -> Floats:
-    """A square root of the inverse of ``information``, and its transpose, stacked.
+    """A ``root`` such that ``root @ root.T`` is the inverse of ``information``.
 
     Curvatures below ``least`` are raised to it, so any symmetric matrix will do.
     """
     try:
         np.linalg.cholesky(information - least * np.eye(len(information)))
-        root = np.linalg.inv(np.linalg.cholesky(information)).T
+        return np.linalg.inv(np.linalg.cholesky(information)).T
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(information)
-        root = vectors / np.sqrt(np.maximum(np.abs(values), least))
-    return np.array([root, root.T])
+        return vectors / np.sqrt(np.maximum(np.abs(values), least))
+
+
+def triangle(root: Floats) -> Floats:
+    """The same metric as an upper triangle in single precision. With a large bank of items,
+    reading it is most of the cost of a step."""
+    return np.ascontiguousarray(np.linalg.qr(root.T, mode="r"), np.float32)
 
 
 def refined(root: Floats, draws: Floats, gradients: Floats) -> Floats:
-    """The result of `metric`, from a rough ``root`` and some draws with their gradients.
+    """A better root of the covariance, from a rough one and some draws with their gradients.
 
     A normal's covariance is that of its draws, and the inverse of that of its gradients. The
-    geometric mean of the two estimates is far less noisy than either (Seyboldt, "nutpie").
+    geometric mean of the two estimates is far less noisy than either (nutpie uses it too).
     Directions that the draws hardly explore stay as they were.
     """
     white = np.linalg.solve(root, (draws - draws.mean(axis=0)).T)
@@ -66,8 +72,7 @@ def refined(root: Floats, draws: Floats, gradients: Floats) -> Floats:
     lower = np.linalg.cholesky(spread)
     values, vectors = np.linalg.eigh(lower.T @ curvature @ lower)
     change = lower @ (vectors * values**-0.25) - np.eye(len(lower))
-    root = root + root @ basis @ change @ basis.T
-    return np.array([root, root.T])
+    return root + root @ basis @ change @ basis.T
 
 
 def python_transition(
@@ -119,12 +124,11 @@ def transition(
         gain += 0.5 * momentum[k] ** 2
         proposal[k], force[k] = x[k], gradient[k]
     for taken in range(n_steps):
-        _push(walker.factor[0], force, 2 * kick if taken else kick, momentum)
-        _push(walker.factor[1], momentum, drift, proposal)
+        _leap(walker.factor, force, 2 * kick if taken else kick, momentum, drift, proposal)
         value = log_density(target, proposal, force)
         if not value + gain > -1000:
             break
-    _push(walker.factor[0], force, kick, momentum)
+    _leap(walker.factor, force, kick, momentum, 0.0, proposal)
     gain += value
     for k in range(len(x)):
         gain -= 0.5 * momentum[k] ** 2
@@ -147,9 +151,11 @@ def transition(
 
 
 @kernel
-def _push(matrix: Floats, vector: Floats, step: float, out: Floats) -> None:
-    """``out += step * vector @ matrix``."""
-    for i in range(len(vector)):
-        row, size = matrix[i], step * vector[i]
-        for k in range(len(out)):
-            out[k] += size * row[k]
+def _leap(
+    factor: Floats, force: Floats, kick: float, momentum: Floats, drift: float, position: Floats
+) -> None:
+    """Kick the momentum and then let the position drift, in one pass over the factor."""
+    for i in range(len(momentum)):
+        momentum[i] += kick * dot(factor[i, i:], force[i:])
+        if drift:
+            add_scaled(position[i:], drift * momentum[i], factor[i, i:])

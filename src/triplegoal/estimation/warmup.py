@@ -12,7 +12,7 @@ from triplegoal.core.grid import Grid, extent
 from triplegoal.core.population import Population
 from triplegoal.estimation.bayes_kernel import Target
 from triplegoal.estimation.chains import Draws
-from triplegoal.estimation.hmc import STEP, Walker, metric
+from triplegoal.estimation.hmc import STEP, Walker, metric, triangle
 from triplegoal.estimation.item_chain import ItemChain, Problem, evaluate
 from triplegoal.estimation.maximise import Objective, maximise, observed_information
 from triplegoal.estimation.starting import starting_values
@@ -33,10 +33,10 @@ class Warmup:
     def __init__(self, problem: Problem, dp: bool, rngs: list[np.random.Generator]) -> None:
         self.problem, self.dp, self.rounds = problem, dp, 0
         self.pooled = dp and problem.evidence.n_points > MOST_APART
-        gaussian, mode, self.factor = _normal_approximation(problem)
+        gaussian, mode, self.root = _normal_approximation(problem)
         evaluate(gaussian, mode)
         self.warp, self.mode = gaussian.warp, gaussian.warp.natural[POSITION].copy()
-        self.root, n_persons = self.factor[0], problem.evidence.weight.sum()
+        self.factor, n_persons = triangle(self.root), problem.evidence.weight.sum()
         items, populations = (
             problem.calibration_of(gaussian),
             _anticipated(gaussian.mixture, n_persons, dp),
@@ -85,7 +85,7 @@ class Warmup:
         if len(trail) < _LEAST_DRAWS:
             return False
         fit_warp(self.warp, trail[:, POSITION], self.problem.priors.difficulty_variance)
-        self.factor = warped_metric(self.warp, self.mode, self.root, trail)
+        self.factor = triangle(warped_metric(self.warp, self.mode, self.root, trail))
         return True
 
     def _pools(

@@ -80,7 +80,7 @@ def drift_table(mode: Mode, change: Floats) -> pd.DataFrame:
             border = (freed(start)[1] - np.array([freed(x)[1] for x in nudged])) / _STEP
             # Invert the information by blocks, since the old block's inverse is known.
             crossed = border[:, : len(mode.x)] @ mode.root
-            own = metric(border[:, len(mode.x) :] - crossed @ crossed.T, FLAT)[0]
+            own = metric(border[:, len(mode.x) :] - crossed @ crossed.T, FLAT)
             extra = np.vstack([-mode.root @ crossed.T @ own, own])
             scale = np.pad(covariance, (0, freed.df)) + extra @ extra.T
             best = maximise(freed, start, scale, tolerance=1e-5, max_iterations=100)

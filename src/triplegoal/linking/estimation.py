@@ -10,7 +10,7 @@ from triplegoal.core.arrays import Bools, Floats
 from triplegoal.core.errors import ConvergenceWarning, InputError, quoted, warn
 from triplegoal.data.waves import Waves, check_links, read_waves
 from triplegoal.estimation.chains import Draws, Outcome, Sampling, run_chains
-from triplegoal.estimation.hmc import Walker, metric, python_transition
+from triplegoal.estimation.hmc import Walker, metric, python_transition, triangle
 from triplegoal.estimation.maximise import maximise, observed_information
 from triplegoal.linking.likelihood import Likelihood
 from triplegoal.linking.model import Model
@@ -61,7 +61,7 @@ class Mode:
     @cached_property
     def root(self) -> Floats:
         """``root @ root.T`` is the covariance of the estimates."""
-        return metric(self.information, FLAT)[0]
+        return metric(self.information, FLAT)
 
 
 def read(source: Any, model: str | None, **reading: Any) -> tuple[Waves, str]:
@@ -144,10 +144,10 @@ def sample(mode: Mode, sampling: Sampling, seed: int | np.random.SeedSequence) -
     The chains start from the normal approximation, widened by half.
     """
     model, rule = mode.objective.model, mode.objective.likelihood.rule
-    factor = metric(mode.information, least=1.0)
-    chains = []
+    root = metric(mode.information, least=1.0)
+    chains, factor = [], triangle(root)
     for rng in np.random.default_rng(seed).spawn(sampling.chains):
-        start = mode.x + 1.5 * factor[0] @ rng.standard_normal(len(mode.x))
+        start = mode.x + 1.5 * root @ rng.standard_normal(len(mode.x))
         start = start if np.isfinite(mode.objective(start)[0]) else mode.x
         chains.append(_Chain(Objective(model, rule), Walker.start(start, factor), rng))
     hidden = ["offsets", "origin", "person_sd"]
