@@ -8,7 +8,7 @@ R script with NIMBLE and a C++ compiler at hand.
 
 import numpy as np
 import pandas as pd
-from common import BIMODAL, beside, run_peer, scratch
+from common import BIMODAL, beside, efficiency, run_peer, scratch
 
 import triplegoal as tg
 from triplegoal.core.ensemble import PopulationDraws
@@ -44,17 +44,22 @@ def on_our_scale(table, rng):
     }
 
 
-def compare(model):
-    data = tg.simulation.simulate(500, 25, model, BIMODAL, seed=2027).data
+def compare(model, shape, data):
     with scratch() as folder:
         data.to_csv(folder / "responses.csv")
         arguments = (model, folder / "responses.csv", folder, BURN_IN, ITERATIONS)
         run_peer("TRIPLEGOAL_RSCRIPT_NIMBLE", "dp_mixture.R", *arguments)
         draws = on_our_scale(pd.read_csv(folder / "draws.csv"), np.random.default_rng(0))
         seconds = float((folder / "seconds").read_text())
-    work = f"{model} DP, 500 x 25"
-    return beside(work, lambda seed: tg.fit(data, model, seed=seed), MONITORED, draws, seconds)
+    work, as_long = f"{model} DP, 500 x 25, {shape}", tg.Sampling(min_iterations=ITERATIONS // 4)
+    row = beside(work, lambda seed: tg.fit(data, model, seed=seed), MONITORED, draws, seconds)
+    rate = efficiency(lambda seed: tg.fit(data, model, seed=seed, sampling=as_long), MONITORED, 3)
+    return row | {"ratio with as many draws": rate[0] / row["the peer's"]}
 
 
 def run():
-    return pd.DataFrame([compare("rasch"), compare("2pl")])
+    return pd.DataFrame(
+        compare(model, name, tg.simulation.simulate(500, 25, model, shape, seed=2027).data)
+        for model in ("rasch", "2pl")
+        for name, shape in {"normal": "normal", "bimodal": BIMODAL, "skewed": "skewed"}.items()
+    )

@@ -26,6 +26,7 @@ LAYOUTS = {
     "adaptive": (150, {"adaptive": 15}),
     "5 items": (5, {}),
     "200 items": (200, {}),
+    "1,000 items in booklets": (1_000, {"booklets": 20}),
     "badly targeted": (20, {"mean": 3.0}),
 }
 
@@ -43,8 +44,14 @@ def sites(n):
     return tg.simulation.simulate_sites(n, seed=7)[["estimate", "se"]]
 
 
-def waves(n):
-    return tg.simulation.simulate_waves(n, seed=7).data
+def sites_with_an_outlier(n):
+    table = sites(n)
+    table.iloc[0, 0] += 8 * table["estimate"].std()
+    return table
+
+
+def waves(n, clusters=0):
+    return tg.simulation.simulate_waves(n, seed=7, clusters=clusters).data
 
 
 def fits():
@@ -52,7 +59,7 @@ def fits():
     for model in MODELS:
         conditional = [("cml", None), ("jml", None)] * (model in ("rasch", "pcm", "rsm"))
         for method, population in METHODS + conditional:
-            n = 100 if (model, method) == ("3pl", "bayes") else 1_000
+            n = 300 if (model, method) == ("3pl", "bayes") else 1_000
             fit = partial(tg.fit, model=model, method=method, population=population)
             yield f"{model} {method} {population or ''}", n, partial(responses, model=model), fit
     for name, (n_items, options) in LAYOUTS.items():
@@ -61,7 +68,7 @@ def fits():
             *((m, e) for m in MODELS[:2] for e in ("mml", "bayes")),
         ]:
             make = partial(responses, model=model, n_items=n_items, **options)
-            n = 2_000 if method != "bayes" else 100 if name == "adaptive" else 300
+            n = 2_000 if method != "bayes" else 300
             yield f"{model} {method}, {name}", n, make, partial(tg.fit, model=model, method=method)
     three = tg.designs.within_item(np.repeat(np.eye(3, dtype=int), 7, axis=0))
     yield (
@@ -73,8 +80,20 @@ def fits():
     for method, population in [*METHODS[:2], ("eb", "gaussian"), ("eb", "npmle")]:
         fit = partial(tg.fit_sites, method=method, population=population)
         yield f"sites {method} {population}", 100, sites, fit
+    yield (
+        "sites bayes dp, an outlier",
+        100,
+        sites_with_an_outlier,
+        partial(tg.fit_sites, population="dp"),
+    )
     for method, change in ((m, c) for m in ("mml", "bayes") for c in ("common", "individual")):
         yield f"link {method} {change}", 300, waves, partial(tg.link, method=method, change=change)
+    yield (
+        "link bayes, clusters",
+        100,
+        partial(waves, clusters=20),
+        partial(tg.link, cluster="cluster"),
+    )
     yield "separate links", 300, waves, tg.linking.separate_links
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toy_study import calls, write_design
 
-from triplegoal import ConvergenceWarning, DataWarning, InputError, study
+from triplegoal import ConvergenceWarning, DataWarning, InputError, __version__, study
 from triplegoal.cli import main
 from triplegoal.study import journal
 from triplegoal.study.design import design_files
@@ -58,6 +58,18 @@ def test_more_replications_extend_a_run_and_fewer_are_refused(toy, tmp_path):
     assert (out / "losses.csv").read_bytes() == (tmp_path / "fresh" / "losses.csv").read_bytes()
     with pytest.raises(InputError, match="up to number 3"):
         run(toy, out, replications=2)
+
+
+def test_a_study_of_an_earlier_version_resumes_and_says_which_ran_what(toy, tmp_path):
+    out = tmp_path / "out"
+    run(toy, out, replications=1)
+    header, sitting, *tasks = (out / journal.NAME).read_text().splitlines(keepends=True)
+    own = f', "version": "{__version__}"'
+    earlier = [header.replace(own, ', "version": "0.1.0"'), sitting.replace(own, ""), *tasks]
+    (out / journal.NAME).write_text("".join(earlier))
+    run(toy, out, replications=2)
+    sittings = json.loads((out / "run.json").read_text())["sittings"]
+    assert [(s["version"], s["replications"]) for s in sittings] == [("0.1.0", 4), (__version__, 4)]
 
 
 @given(share=st.floats(0, 1))

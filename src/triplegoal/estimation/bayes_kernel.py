@@ -1,10 +1,9 @@
 """The posterior of the items together with the location and scale of G, and one chain's loop.
 
-The natural position describes the items as a standardised trait sees them: intercepts, log slopes,
-and logits of guessing. The sampler reaches it through a `Warp`. Centring them gives the
-reported item parameters, and what the centring takes out is the mean and log SD of the *moving*
-components of G, those with enough weight to matter. So a Hamiltonian step moves G with the
-items, and the moves on the mixture have only its shape to explore.
+The items' natural position carries a location and a scale (see `item_parameters`). They are the
+mean and SD of the *moving* components of G, those with enough weight to matter. So a Hamiltonian
+step moves G with the items, and the moves on the mixture have only its shape to explore. The
+walker's own position ``y`` reaches the natural one through a `Warp`.
 """
 
 import math
@@ -17,14 +16,17 @@ from triplegoal.core.jit import generator, inner, kernel, spliced
 from triplegoal.core.lanes import filled, strips, total
 from triplegoal.core.vector_math import dot, span, vexp, vlog
 from triplegoal.estimation.hmc import GRADIENT, VALUE, Walker, transition
-from triplegoal.estimation.warp import Warp, pull_back, rewarp, unwarp
+from triplegoal.estimation.item_parameters import (
+    Items,
+    decode_items,
+    encode_items,
+    item_terms,
+    record_items,
+)
+from triplegoal.estimation.warp import POSITION, Warp, pull_back, rewarp, unwarp
 from triplegoal.measurement.evidence import Evidence
 from triplegoal.measurement.likelihood import Persons, log_likelihood
 from triplegoal.measurement.tabulation import (
-    D_GUESSING,
-    D_INTERCEPT,
-    D_SLOPE,
-    GUESSING,
     INTERCEPT,
     SLOPE,
     Curves,
@@ -41,32 +43,10 @@ from triplegoal.population.mixture import (
 )
 from triplegoal.population.mixture_moves import sweep
 
-SHIFT, CENTRE, XI, D_XI = range(4)
-SHARE, LAMBDA, D_LOG_LAMBDA = range(3)
 STILL, DENSITY, REFERENCE, SCRATCH = range(4)
 LATEST, HELD = range(2)
 # G's least mass at a node, which keeps a likelihood in range when it is recovered from a posterior.
 LEAST_MASS = 1e-50
-
-
-class Items(NamedTuple):
-    """The design, the item priors, and room for the reported parameters.
-
-    Entry ``n`` of the design matrix is ``values[n]``, in cell ``entries[n, 0]`` of item
-    ``entries[n, 1]`` and column ``entries[n, 2]``. ``parameters`` has a column for each ``xi``
-    and ``slopes`` one for each slope group, with the rows named above; ``SHARE`` is a group's
-    share of the items. The last slope stands for none and stays at 1.
-    """
-
-    entries: Ints
-    values: Floats
-    slope_group: Ints
-    owner: Ints
-    parameters: Floats
-    slopes: Floats
-    xi_variance: float
-    log_lambda_variance: float
-    guessing_shapes: tuple[float, float]
 
 
 class Target(NamedTuple):
@@ -140,7 +120,7 @@ def log_posterior(target: Target, y: Floats, gradient: Floats) -> float:
             d_log_sd = (atoms[k, WEIGHT] * second + 2 * prior.scale) / variance - 2 * prior.shape
             d_location += d_mean
             d_log_scale += d_mean * (mean - location) + d_log_sd + 1
-    value += _item_terms(items, curves, target.warp.natural, log_scale, d_location, d_log_scale)
+    value += item_terms(items, curves, target.warp.natural, log_scale, d_location, d_log_scale)
     pull_back(target.warp, y, gradient)
     return value + log_jacobian
 
@@ -157,7 +137,8 @@ def advance(
     for draw in range(len(values)):
         for _ in range(thin):
             _iterate(rng, target, walker, n_moves, adapt)
-        _keep(target, values[draw])
+        record_items(target.items, target.curves, values[draw, :-1])
+        values[draw, -1] = target.mixture.concentration[0]
         record(target.mixture, draw, start, components)
         for k in range(trail.shape[2]):
             trail[draw, 0, k], trail[draw, 1, k] = target.held[0, k], target.held[1, k]
@@ -180,19 +161,6 @@ def _iterate(
     if adapt:
         for q in strips(target.grid.shape[1]):
             target.grid[REFERENCE][q] = target.grid[DENSITY][q]
-
-
-@inner
-def _keep(target: Target, row: Floats) -> None:
-    items = target.items
-    n_xi, n_slopes = items.parameters.shape[1], items.slopes.shape[1] - 1
-    for j in range(n_xi):
-        row[j] = items.parameters[XI, j]
-    for g in range(n_slopes):
-        row[n_xi + g] = items.slopes[LAMBDA, g]
-    for i in range(len(row) - n_xi - n_slopes - 1):
-        row[n_xi + n_slopes + i] = target.curves.item[GUESSING, i]
-    row[-1] = target.mixture.concentration[0]
 
 
 @inner
@@ -262,12 +230,7 @@ def standardise(target: Target, y: Floats) -> None:
     for k in range(size):
         target.standard[k, 0] = (atoms[k, MEAN] - location) / math.sqrt(spread)
         target.standard[k, 1] = atoms[k, VARIANCE] / spread
-    xi, lambdas = items.parameters[XI], items.slopes[LAMBDA]
-    x = target.warp.natural[0]
-    for j in range(len(xi)):
-        x[j] = (xi[j] - location * items.parameters[SHIFT, j]) * lambdas[items.owner[j]]
-    for g in range(len(lambdas) - 1):
-        x[len(xi) + g] = vlog(lambdas[g]) + 0.5 * vlog(spread)
+    encode_items(items, location, 0.5 * vlog(spread), target.warp.natural[POSITION])
     rewarp(target.warp, y)
 
 
@@ -275,85 +238,10 @@ def standardise(target: Target, y: Floats) -> None:
 def _decode(target: Target) -> tuple[float, float]:
     """Set the items and the moving components from the natural position; return the location and
     the log scale of those components."""
-    x = target.warp.natural[0]
-    items, curves, atoms = target.items, target.curves, target.mixture.atoms
-    xi, lambdas = items.parameters[XI], items.slopes[LAMBDA]
-    log_slopes, logits = x[len(xi) : len(xi) + len(lambdas) - 1], x[len(xi) + len(lambdas) - 1 :]
-    location = log_scale = 0.0
-    for g in range(len(log_slopes)):
-        log_scale += items.slopes[SHARE, g] * log_slopes[g]
-    for g in range(len(log_slopes)):
-        lambdas[g] = vexp(log_slopes[g] - log_scale)
-    scale = vexp(log_scale)
-    for j in range(len(xi)):
-        xi[j] = x[j] / lambdas[items.owner[j]]
-        location -= items.parameters[CENTRE, j] * xi[j]
-    for j in range(len(xi)):
-        xi[j] += location * items.parameters[SHIFT, j]
-    for i in range(len(items.slope_group)):
-        curves.item[SLOPE, i] = lambdas[items.slope_group[i]]
-    for i in range(len(logits)):
-        curves.item[GUESSING, i] = 1 / (1 + vexp(-logits[i]))
-    for c in range(curves.cell.shape[1]):
-        curves.cell[INTERCEPT, c] = 0.0
-    for n in range(len(items.values)):
-        cell, item, column = items.entries[n, 0], items.entries[n, 1], items.entries[n, 2]
-        curves.cell[INTERCEPT, cell] += curves.item[SLOPE, item] * items.values[n] * xi[column]
+    location, log_scale = decode_items(target.items, target.curves, target.warp.natural[POSITION])
+    atoms, scale = target.mixture.atoms, vexp(log_scale)
     for k in range(target.mixture.size[0]):
         if atoms[k, WEIGHT] >= target.least_moving[0]:
             atoms[k, MEAN] = location + scale * target.standard[k, 0]
             atoms[k, VARIANCE] = scale * scale * target.standard[k, 1]
     return location, log_scale
-
-
-@inner
-def _item_terms(
-    items: Items, curves: Curves, natural: Floats,
-    log_scale: float, d_location: float, d_log_scale: float,
-) -> float:  # fmt: skip
-    """Return the item priors with their Jacobian, and fill in the natural gradient."""
-    x, gradient = natural[0], natural[1]
-    xi, d_xi, shift = items.parameters[XI], items.parameters[D_XI], items.parameters[SHIFT]
-    d_log = items.slopes[D_LOG_LAMBDA]
-    n_xi, n_slopes = len(xi), len(d_log) - 1
-    # Centring independent normals leaves the density of what is orthogonal to the centring.
-    along = length = level = value = 0.0
-    for j in range(n_xi):
-        along += shift[j] * xi[j]
-        length += shift[j] * shift[j]
-    for j in range(n_xi):
-        gap = xi[j] - shift[j] * along / length
-        value -= 0.5 * gap * gap / items.xi_variance
-        d_xi[j] = -gap / items.xi_variance
-    for g in range(n_slopes):
-        level += x[n_xi + g] / n_slopes
-    for g in range(n_slopes):
-        gap = x[n_xi + g] - level
-        value -= 0.5 * gap * gap / items.log_lambda_variance
-        d_log[g] = -gap / items.log_lambda_variance
-
-    for i in range(len(items.slope_group)):
-        d_log[items.slope_group[i]] += curves.item[SLOPE, i] * curves.item[D_SLOPE, i]
-    for n in range(len(items.values)):
-        cell, item, column = items.entries[n, 0], items.entries[n, 1], items.entries[n, 2]
-        pull = curves.cell[D_INTERCEPT, cell] * curves.item[SLOPE, item] * items.values[n]
-        d_xi[column] += pull
-        d_log[items.slope_group[item]] += pull * xi[column]
-    for j in range(n_xi):
-        d_location += d_xi[j] * shift[j]
-    for j in range(n_xi):
-        owner, pull = items.owner[j], d_xi[j] - d_location * items.parameters[CENTRE, j]
-        gradient[j] = pull / items.slopes[LAMBDA, owner]
-        if owner < n_slopes:
-            value -= x[n_xi + owner] - log_scale
-            d_log[owner] -= gradient[j] * x[j] + 1
-    for g in range(n_slopes):
-        d_log_scale -= d_log[g]
-    for g in range(n_slopes):
-        gradient[n_xi + g] = d_log[g] + items.slopes[SHARE, g] * d_log_scale
-    a, b = items.guessing_shapes
-    for i in range(len(x) - n_xi - n_slopes):
-        c = curves.item[GUESSING, i]
-        value += a * vlog(c) + b * vlog(1 - c)
-        gradient[n_xi + n_slopes + i] = curves.item[D_GUESSING, i] * c * (1 - c) + a - (a + b) * c
-    return value

@@ -25,6 +25,7 @@ class Sampling:
 
     Sampling goes on until every monitored quantity has R-hat at most ``rhat`` and a bulk
     effective sample size of at least ``ess``, or each chain has run ``max_iterations``.
+    ``warmup`` is the length of a round of tuning, of which a hard posterior gets up to three.
     ``refine`` > 1 makes the grid finer and wider and the stick of the Dirichlet process longer.
     Results do not depend on ``threads``, which defaults to one per core.
     """

@@ -13,6 +13,7 @@ from triplegoal.data.responses import Responses
 from triplegoal.estimation import bayes_kernel as kernels
 from triplegoal.estimation.chains import Draws
 from triplegoal.estimation.hmc import VALUE, Walker
+from triplegoal.estimation.item_parameters import CENTRE, LAMBDA, SHARE, SHIFT, XI, Items
 from triplegoal.estimation.priors import Priors
 from triplegoal.estimation.starting import owners
 from triplegoal.estimation.warp import Warp
@@ -39,13 +40,13 @@ class Problem:
         return self.reduction.evidence
 
     @cached_property
-    def items(self) -> kernels.Items:
+    def items(self) -> Items:
         model, priors = self.model, self.priors
         rows, columns, values = model.entries
         parameters, slopes = np.zeros((4, len(model.shift))), np.ones((3, model.n_slopes + 1))
-        parameters[kernels.SHIFT], parameters[kernels.CENTRE] = model.shift, model.centre
-        slopes[kernels.SHARE, :-1] = np.bincount(model.slope_group) / len(model.items)
-        return kernels.Items(
+        parameters[SHIFT], parameters[CENTRE] = model.shift, model.centre
+        slopes[SHARE, :-1] = np.bincount(model.slope_group) / len(model.items)
+        return Items(
             np.column_stack([rows, model.cell_item[rows], columns]),
             values,
             model.slope_group.astype(np.int64),
@@ -72,12 +73,12 @@ class Problem:
         return self.model.calibration(values[:n], slopes, guessing)
 
     def calibration_of(self, target: kernels.Target) -> Calibration:
-        xi, slopes = target.items.parameters[kernels.XI], target.items.slopes[kernels.LAMBDA, :-1]
+        xi, slopes = target.items.parameters[XI], target.items.slopes[LAMBDA, :-1]
         return self.model.calibration(xi, slopes, target.curves.item[GUESSING].copy())
 
     def target(
         self,
-        items: kernels.Items,
+        items: Items,
         warp: Warp,
         mixture: Mixture,
         grid: Grid,

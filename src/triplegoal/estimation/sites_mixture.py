@@ -30,7 +30,7 @@ from triplegoal.population.mixture import (
 from triplegoal.population.mixture_moves import sweep
 
 CENTRE, SPREAD = range(2)
-MOVES = 48
+MOVES = 63
 
 
 class State(NamedTuple):

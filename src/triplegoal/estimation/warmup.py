@@ -37,10 +37,8 @@ class Warmup:
         evaluate(gaussian, mode)
         self.warp, self.mode = gaussian.warp, gaussian.warp.natural[POSITION].copy()
         self.factor, n_persons = triangle(self.root), problem.evidence.weight.sum()
-        items, populations = (
-            problem.calibration_of(gaussian),
-            _anticipated(gaussian.mixture, n_persons, dp),
-        )
+        items = problem.calibration_of(gaussian)
+        populations = _anticipated(gaussian.mixture, n_persons, dp)
         self.grid = problem.grid(items, populations)
         reference, pool = self._pools(items, populations)
         prior = problem.priors.for_population(dp, round(n_persons), problem.refine)

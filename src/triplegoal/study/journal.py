@@ -56,7 +56,9 @@ class Journal:
                     "replication will be run again, or choose another folder."
                 ) from None
         if self.done:
-            _check_same(earlier, header, path.parent)
+            _check_same(earlier, header | {"version": earlier.get("version")}, path.parent)
+            for sitting in self.sittings:
+                sitting.setdefault("version", earlier.get("version"))
             most = max(replication for _, replication in self.done)
             if most > design.replications:
                 raise InputError(
@@ -70,7 +72,7 @@ class Journal:
             self._write(header)
 
     def begin(self, **sitting: Any) -> None:
-        self._note(self._write({"sitting": sitting}))
+        self._note(self._write({"sitting": sitting | {"version": __version__}}))
 
     def add(self, key: Key, rows: Rows, seconds: float) -> None:
         """Record a replication that finished ``seconds`` after the sitting began."""
