@@ -59,6 +59,18 @@ def test_the_warp_leaves_the_posterior_as_it_is(model, monkeypatch):
     assert_same_posterior(tg.fit(data, model, "gaussian", sampling=long), warped)
 
 
+def test_guessing_near_one_is_reached_as_often_as_it_should_be():
+    """If all pass an item, its likelihood is flat next to 1, and the prior gives the tail."""
+    data = simulate(100, 8, "3pl").data.assign(i1=1)
+    options = {
+        "priors": tg.Priors(guessing=(1, 1)),
+        "sampling": tg.Sampling(min_iterations=20_000, ess=14_000, max_iterations=20_000),
+    }
+    with warnings.catch_warnings(action="ignore"):
+        miss = 1 - tg.fit(data, "3pl", "gaussian", **options).draws["guessing"][..., 0]
+    assert np.mean(miss < 1e-4) / np.mean(miss < 1e-3) == pytest.approx(0.1, abs=0.03)
+
+
 def random_warp(rng, n=3):
     warp = w.Warp.plain(np.arange(n), n, n)
     warp.intercepts[: w.FUNNEL + 1, :n] = rng.uniform(0.1, 0.9, (w.FUNNEL + 1, n))

@@ -16,7 +16,7 @@ from triplegoal.estimation.hmc import STEP, Walker, metric, triangle
 from triplegoal.estimation.item_chain import ItemChain, Problem, evaluate
 from triplegoal.estimation.maximise import Objective, maximise, observed_information
 from triplegoal.estimation.starting import starting_values
-from triplegoal.estimation.warp import POSITION, rewarp
+from triplegoal.estimation.warp import POSITION
 from triplegoal.estimation.warp_fitting import fit_warp, warped_metric
 from triplegoal.measurement.neighbourhoods import Neighbourhoods
 from triplegoal.measurement.pools import MOST_APART, choose_pools
@@ -33,9 +33,9 @@ class Warmup:
     def __init__(self, problem: Problem, dp: bool, rngs: list[np.random.Generator]) -> None:
         self.problem, self.dp, self.rounds = problem, dp, 0
         self.pooled = dp and problem.evidence.n_points > MOST_APART
-        gaussian, mode, self.root = _normal_approximation(problem)
-        evaluate(gaussian, mode)
-        self.warp, self.mode = gaussian.warp, gaussian.warp.natural[POSITION].copy()
+        gaussian, self.mode, self.root = _normal_approximation(problem)
+        evaluate(gaussian, self.mode)
+        self.warp = gaussian.warp
         self.factor, n_persons = triangle(self.root), problem.evidence.weight.sum()
         items = problem.calibration_of(gaussian)
         populations = _anticipated(gaussian.mixture, n_persons, dp)
@@ -44,7 +44,7 @@ class Warmup:
         prior = problem.priors.for_population(dp, round(n_persons), problem.refine)
         self.chains = []
         for rng in rngs:
-            y = mode + self.root @ rng.uniform(-2, 2, len(mode))
+            y = self.mode + self.root @ rng.uniform(-2, 2, len(self.mode))
             evaluate(gaussian, y)
             mixture = Mixture.start(prior, *_normal(gaussian.mixture), rng if dp else None)
             target = problem.target(gaussian.items, self.warp, mixture, self.grid, pool)
@@ -102,8 +102,7 @@ def _normal_approximation(problem: Problem) -> tuple[Target, Floats, Floats]:
     model, start = problem.model, starting_values(problem.model, problem.evidence.cell_count)
     (a, b), warp, scale = problem.priors.guessing, problem.plain_warp(), np.concatenate(start[1:])
     guessing = np.full(len(start.guessing_variance), logit(a / (a + b)))
-    y = warp.natural[POSITION] = np.concatenate([start.xi, np.zeros(model.n_slopes), guessing])
-    rewarp(warp, y)
+    y = np.concatenate([start.xi, np.zeros(model.n_slopes), guessing])
     mean = float(-model.centre @ start.xi)
     mixture = Mixture.start(problem.priors.for_population(False, 1), mean, 1.0)
     items = model.calibration(start.xi + mean * model.shift)

@@ -1,16 +1,17 @@
 """A change of variables, item by item, under which the posterior is nearly normal.
 
-The *natural* position has intercepts ``d``, log slopes ``log a``, and the log odds of guessing
-``log o``. Few answers leave these in funnels and curved ridges, which force a Hamiltonian sampler
-to take short steps. It moves in ``y`` instead, where
+The *natural* position has intercepts ``d``, log slopes ``log a``, and the logits of guessing ``c``.
+Few answers leave these in funnels and curved ridges, which force a Hamiltonian sampler to take
+short steps. It moves in ``y`` instead, where, with the *luck* ``u = -log(1 - c)``,
 
-    o     = knee * log(1 + exp(y_o))
-    log a = y_a + tilt * o
-    d     = centre + (pivot + twist * o) * a + lift * o + y_d * a^power / sqrt(1 + funnel / a^2)
+    u     = knee * log(1 + exp(y_u))
+    log a = y_a + tilt * u
+    d     = centre + (pivot + twist * u) * a + lift * u + y_d * a^power / sqrt(1 + funnel / a^2)
 
-Any constants give the right posterior; good ones make it round. The data hold an item's curve
-near a *pivot* on the trait, and trade guessing against the other two parameters. The prior is on
-``d / a``, so it squeezes ``d`` where the slope is small.
+The constants leave the posterior as it is, and good ones make it round. The data hold an item's
+curve near a *pivot* on the trait, and trade guessing against the other two parameters. The prior
+is on ``d / a``, so it squeezes ``d`` where the slope is small. Both tails of ``y_u`` are like
+those of the logit, so no knee hides guessing near 0 or 1.
 """
 
 import math
@@ -24,7 +25,7 @@ from triplegoal.core.lanes import filled, padded, strips, total
 from triplegoal.core.vector_math import vexp, vlog
 
 CENTRE, PIVOT, LIFT, TWIST, POWER, FUNNEL = range(6)
-LOG_SLOPE, ODDS, MIDDLE, SPREAD, D_MIDDLE, D_SPREAD, D_LIFT = range(6, 13)
+LOG_SLOPE, LUCK, MIDDLE, SPREAD, D_MIDDLE, D_SPREAD, D_LIFT = range(6, 13)
 KNEE, TILT = range(2)
 POSITION, GRADIENT = range(2)
 
@@ -41,9 +42,9 @@ class Warp(NamedTuple):
 
     @classmethod
     def plain(cls, owner: Ints, n_slopes: int, n_guessing: int) -> "Warp":
-        """Next to no change: ``y_o`` is ``log o`` less a constant."""
+        """No change at all."""
         guessing = np.zeros((2, n_guessing))
-        guessing[KNEE] = 1e3
+        guessing[KNEE] = 1.0
         natural = np.zeros((2, len(owner) + n_slopes + n_guessing))
         return cls(owner, aligned_zeros(13, padded(len(owner))), guessing, natural)
 
@@ -61,10 +62,10 @@ def unwarp(warp: Warp, y: Floats) -> float:
     for g in range(n, guessing):
         x[g] = y[g]
     for i in range(n_guessing):
-        soft = math.log1p(math.exp(y[guessing + i]))
-        x[guessing + i] = math.log(warp.guessing[KNEE, i] * soft)
-        x[n + i] += warp.guessing[TILT, i] * warp.guessing[KNEE, i] * soft
-        log_jacobian += y[guessing + i] - soft - math.log(soft)
+        knee, soft = warp.guessing[KNEE, i], _softplus(y[guessing + i])
+        logit = x[guessing + i] = _softplus_inverse(knee * soft)
+        x[n + i] += warp.guessing[TILT, i] * knee * soft
+        log_jacobian += math.log(knee) + y[guessing + i] - soft + knee * soft - logit
     log_jacobian += _locate_intercepts(warp)
     for j in range(n):
         x[j] = warp.intercepts[MIDDLE, j] + warp.intercepts[SPREAD, j] * y[j]
@@ -82,9 +83,9 @@ def rewarp(warp: Warp, y: Floats) -> None:
     for g in range(n, guessing):
         y[g] = x[g]
     for i in range(n_guessing):
-        odds = warp.intercepts[ODDS, i]
-        y[guessing + i] = math.log(math.expm1(odds / warp.guessing[KNEE, i]))
-        y[n + i] -= warp.guessing[TILT, i] * odds
+        luck = warp.intercepts[LUCK, i]
+        y[guessing + i] = _softplus_inverse(luck / warp.guessing[KNEE, i])
+        y[n + i] -= warp.guessing[TILT, i] * luck
 
 
 @kernel
@@ -100,31 +101,40 @@ def pull_back(warp: Warp, y: Floats, gradient: Floats) -> None:
             stretch = (gradient[j] * y[j] + 1) * rows[D_SPREAD, j]
             gradient[n + warp.owner[j]] += natural[j] * rows[D_MIDDLE, j] + stretch
     for i in range(len(y) - guessing):
-        odds, knee = rows[ODDS, i], warp.guessing[KNEE, i]
-        d_odds = (natural[guessing + i] - 1) / odds + natural[i] * rows[D_LIFT, i]
-        d_odds += gradient[n + i] * warp.guessing[TILT, i]
-        rate = 1 / (1 + vexp(-y[guessing + i]))
-        gradient[guessing + i] = d_odds * knee * rate + 1 - rate
+        chance, rate = -math.expm1(-rows[LUCK, i]), 1 / (1 + vexp(-y[guessing + i]))
+        d_luck = (natural[guessing + i] - 1) / chance + 1 + natural[i] * rows[D_LIFT, i]
+        d_luck += gradient[n + i] * warp.guessing[TILT, i]
+        gradient[guessing + i] = d_luck * warp.guessing[KNEE, i] * rate + 1 - rate
 
 
 @inner
 def _locate_intercepts(warp: Warp) -> float:
     """Each intercept's middle and spread at the natural slopes and guessing, with the derivatives
-    of the middle and of the log spread in the log slope, and of the middle in the odds. Returns
+    of the middle and of the log spread in the log slope, and of the middle in the luck. Returns
     the sum of the log spreads."""
     x, rows, n = warp.natural[POSITION], warp.intercepts, len(warp.owner)
     guessing, sums = len(x) - warp.guessing.shape[1], filled(0.0)
     for j in range(n):
         rows[LOG_SLOPE, j] = x[n + warp.owner[j]] if n + warp.owner[j] < guessing else 0.0
     for i in range(len(x) - guessing):
-        rows[ODDS, i] = vexp(x[guessing + i])
+        rows[LUCK, i] = _softplus(x[guessing + i])
     for j in strips(rows.shape[1]):
         slope = vexp(rows[LOG_SLOPE][j])
         squeeze = 1 + rows[FUNNEL][j] / (slope * slope)
         log_spread = rows[POWER][j] * rows[LOG_SLOPE][j] - 0.5 * vlog(squeeze)
         rows[SPREAD][j], rows[D_SPREAD][j] = vexp(log_spread), rows[POWER][j] + 1 - 1 / squeeze
-        rows[D_MIDDLE][j] = (rows[PIVOT][j] + rows[TWIST][j] * rows[ODDS][j]) * slope
+        rows[D_MIDDLE][j] = (rows[PIVOT][j] + rows[TWIST][j] * rows[LUCK][j]) * slope
         rows[D_LIFT][j] = rows[LIFT][j] + rows[TWIST][j] * slope
-        rows[MIDDLE][j] = rows[CENTRE][j] + rows[D_MIDDLE][j] + rows[LIFT][j] * rows[ODDS][j]
+        rows[MIDDLE][j] = rows[CENTRE][j] + rows[D_MIDDLE][j] + rows[LIFT][j] * rows[LUCK][j]
         sums += log_spread
     return total(sums)
+
+
+@inner
+def _softplus(x: float) -> float:
+    return (x if x > 0 else 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@inner
+def _softplus_inverse(x: float) -> float:
+    return x + math.log(-math.expm1(-x))

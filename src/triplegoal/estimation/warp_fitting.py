@@ -11,15 +11,15 @@ from triplegoal.estimation.warp import Warp
 def fit_warp(warp: Warp, positions: Floats, prior_variance: float) -> None:
     """Set the constants from natural ``positions``. ``prior_variance`` is that of a difficulty."""
     n, n_guessing = len(warp.owner), warp.guessing.shape[1]
-    intercepts, log_slopes, log_odds = np.split(positions, [n, positions.shape[1] - n_guessing], 1)
+    intercepts, log_slopes, logits = np.split(positions, [n, positions.shape[1] - n_guessing], 1)
     owned = np.flatnonzero(warp.owner < log_slopes.shape[1])
     intercepts, logs = intercepts[:, owned], log_slopes[:, warp.owner[owned]]
     terms = [np.exp(logs)]
     if n_guessing:
-        odds = np.exp(log_odds)
-        warp.guessing[w.KNEE] = _knees(odds)
-        warp.guessing[w.TILT] = _regress([odds], logs, np.ones_like(logs))[0][1]
-        terms += [odds, terms[0] * odds]
+        luck = np.logaddexp(0, logits)
+        warp.guessing[w.KNEE] = _knees(luck)
+        warp.guessing[w.TILT] = _regress([luck], logs, np.ones_like(logs))[0][1]
+        terms += [luck, terms[0] * luck]
     power, funnel = np.zeros((2, len(owned)))
     weights, gaps = np.ones_like(logs), logs - logs.mean(axis=0)
     # The prior precision of an intercept at its typical slope. One shared slope makes no funnel.
@@ -54,10 +54,10 @@ def warped_metric(warp: Warp, mode: Floats, root: Floats, trail: Floats) -> Floa
     return refined((near - carry(mode, mode)[0]).T / 1e-5, draws, gradients)
 
 
-def _knees(odds: Floats) -> Floats:
-    """Of a few knees, the one under which a normal ``y_o`` is most likely."""
-    knees = odds.mean(axis=0) * 2.0 ** np.arange(-3, 4)[:, None]
-    soft = odds / knees[:, None]
+def _knees(luck: Floats) -> Floats:
+    """Of a few knees, the one under which a normal ``y_u`` is most likely."""
+    knees = luck.mean(axis=0) * 2.0 ** np.arange(-3, 4)[:, None]
+    soft = luck / knees[:, None]
     rate = -np.expm1(-soft)
     misfit = np.log((soft + np.log(rate)).std(axis=1) + 1e-12) - np.log(soft / rate).mean(axis=1)
     return np.take_along_axis(knees, misfit.argmin(axis=0)[None], axis=0)[0]
