@@ -68,7 +68,7 @@ def fits():
             *((m, e) for m in MODELS[:2] for e in ("mml", "bayes")),
         ]:
             make = partial(responses, model=model, n_items=n_items, **options)
-            n = 2_000 if method != "bayes" else 300
+            n = 300 if method == "bayes" else 2_000
             yield f"{model} {method}, {name}", n, make, partial(tg.fit, model=model, method=method)
     three = tg.designs.within_item(np.repeat(np.eye(3, dtype=int), 7, axis=0))
     yield (

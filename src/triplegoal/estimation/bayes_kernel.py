@@ -26,11 +26,7 @@ from triplegoal.estimation.item_parameters import (
 from triplegoal.estimation.warp import POSITION, Warp, pull_back, rewarp, unwarp
 from triplegoal.measurement.evidence import Evidence
 from triplegoal.measurement.likelihood import Persons, log_likelihood
-from triplegoal.measurement.tabulation import (
-    INTERCEPT,
-    SLOPE,
-    Curves,
-)
+from triplegoal.measurement.tabulation import INTERCEPT, SLOPE, Curves
 from triplegoal.population.mixture import (
     MEAN,
     VARIANCE,
@@ -39,6 +35,7 @@ from triplegoal.population.mixture import (
     Rows,
     log_base_density,
     normal_masses,
+    profile,
     record,
 )
 from triplegoal.population.mixture_moves import sweep
@@ -90,9 +87,8 @@ def log_posterior(target: Target, y: Floats, gradient: Floats) -> float:
     for k in range(mixture.size[0]):
         if atoms[k, WEIGHT] >= target.least_moving[0]:
             mean, variance, masses = atoms[k, MEAN], atoms[k, VARIANCE], mixture.columns[k]
-            unit = normal_masses(nodes, target.rows.log_widths, mean, variance, masses)
+            profile(target.rows, mean, variance, masses)
             for q in strips(len(nodes)):
-                masses[q] *= unit
                 density[q] += atoms[k, WEIGHT] * masses[q]
     for q in strips(len(nodes)):
         persons.log_prior[0][q] = vlog(density[q])

@@ -87,13 +87,11 @@ class Problem:
         """A chain's own copy of the state, on this grid. Moves on the mixture need ``pool``."""
         persons = Persons.allocate(self.evidence, len(grid.nodes), pool=pool)
         rows = Rows.on_grid(grid, len(persons.pooled))
-        curves = Curves.allocate(self.model.layout, grid.nodes)
-        curves.item[GUESSING] = 0.0
         return kernels.Target(
             items._replace(parameters=items.parameters.copy(), slopes=items.slopes.copy()),
             warp.copy(),
             self.evidence,
-            curves,
+            Curves.allocate(self.model.layout, grid.nodes),
             persons,
             mixture.sized_for(rows),
             rows,

@@ -81,15 +81,15 @@ class Conditionals:
         self.curves = Curves.allocate(items, self.grid.nodes)
         self.tilt, self.constant = np.zeros((2, len(person)))
         if priors is None:
-            self.log_prior = _log_masses(ensemble.populations, self.grid)[:, None]
+            log_prior = _log_prior(ensemble.populations, self.grid)[:, None]
         else:
             # A normal prior with mean m is one with mean 0, tilted by exp(theta m / variance).
             variances = priors.sds[:, None] ** 2
             shape = -0.5 * (self.grid.nodes**2 / variances + np.log(2 * np.pi * variances))
-            self.log_prior = (shape + self.grid.log_widths)[None]
+            log_prior = (shape + self.grid.log_widths)[None]
             self.tilt = (priors.mean / variances[priors.group, 0])[person]
             self.constant = -0.5 * self.tilt * priors.mean[person]
-        self._padded_prior = pad(self.log_prior, -np.inf)
+        self.log_prior = pad(log_prior, -np.inf)
         n, cells, vectors = len(items.items), items.step_cells, ensemble.vectors
         self.slopes = np.tile(items.discrimination.astype(float), (len(vectors), 1))
         self.guessing, self.intercepts = (
@@ -144,7 +144,8 @@ class Conditionals:
             components = PopulationDraws(
                 apart, population.weights, population.means, population.sds
             )
-            given_node = np.exp(_log_masses(components, self.grid) - self.log_prior[s]).T
+            whole = self.log_prior[s, :, : len(self.grid.nodes)]
+            given_node = np.exp(_log_prior(components, self.grid) - whole).T
             shares = self.masses(slice(s, s + 1), slice(None))[0] @ given_node
             shares /= shares.sum(axis=1, keepdims=True)
             result[s] = rng.multinomial(counts, shares).any(axis=0).sum()
@@ -152,7 +153,7 @@ class Conditionals:
 
     def _evaluate(self, draws: slice, rows: slice) -> tuple[Floats, Floats]:
         first, last, _ = rows.indices(len(self.tilt))
-        parameters = (self.slopes, self.guessing, self.intercepts, self._padded_prior)
+        parameters = (self.slopes, self.guessing, self.intercepts, self.log_prior)
         slopes, *others = (np.ascontiguousarray(values[draws]) for values in parameters)
         masses = np.empty((len(slopes), last - first, len(self.grid.nodes)))
         sums, work = np.empty(masses.shape[:2]), aligned_zeros(2, len(self.curves.nodes))
@@ -162,7 +163,7 @@ class Conditionals:
         return masses, sums
 
 
-def _log_masses(populations: PopulationDraws, grid: Grid) -> Floats:
+def _log_prior(populations: PopulationDraws, grid: Grid) -> Floats:
     if not populations.sds.any():
         return np.log(np.maximum(populations.weights, 1e-300))[None]
     return np.log(grid_masses(populations, grid))

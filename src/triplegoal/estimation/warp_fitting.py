@@ -24,15 +24,19 @@ def fit_warp(warp: Warp, positions: Floats, prior_variance: float) -> None:
     weights, gaps = np.ones_like(logs), logs - logs.mean(axis=0)
     # The prior precision of an intercept at its typical slope. One shared slope makes no funnel.
     prior = np.exp(2 * (log_slopes.mean() - logs.mean(axis=0))) / prior_variance
+
+    def precisions() -> Floats:
+        return (1 + funnel / terms[0] ** 2) * np.exp(-2 * power * gaps)
+
     for _ in range(4 * (log_slopes.shape[1] > 1)):
         squares = _regress(terms, intercepts, weights)[1] ** 2 + 1e-12
         precision = np.exp(np.log(weights).mean(axis=0)) / (squares * weights).mean(axis=0)
         funnel = np.exp(2 * logs.mean(axis=0)) / np.maximum(precision / prior - 1, 0.05)
-        squares *= (1 + funnel / terms[0] ** 2) * np.exp(-2 * power * gaps)
+        squares *= precisions()
         # A scoring step for the power, held towards 0 where the slope hardly varies.
         score = (squares / squares.mean(axis=0) * gaps).sum(axis=0) - 8 * power
         power += 0.5 * score / ((gaps**2).sum(axis=0) + 4)
-        weights = (1 + funnel / terms[0] ** 2) * np.exp(-2 * power * gaps)
+        weights = precisions()
     coefficients = _regress(terms, intercepts, weights)[0]
     warp.intercepts[: len(coefficients), owned] = coefficients
     warp.intercepts[w.POWER, owned], warp.intercepts[w.FUNNEL, owned] = power, funnel

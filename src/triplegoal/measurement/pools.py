@@ -1,8 +1,8 @@
 """Pools of persons whose posteriors are alike.
 
 The mean posterior of a pool, counted once for each member, has the same slope in G as its members
-have together, and nearly the same curvature. So a few dozen pools stand in for any number of
-persons while the sampler proposes a new G.
+have together, and nearly the same curvature. So at most a few hundred pools stand in for any
+number of persons while the sampler proposes a new G.
 """
 
 import numpy as np
